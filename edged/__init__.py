@@ -1,0 +1,1 @@
+"""Live Whisper speech-to-text. Applications import `edged.client`."""

@@ -1,0 +1,91 @@
+"""Messages between an edged process and a child that it started, over an inherited socket.
+
+Only host bytes cross: Tegra has no CUDA IPC. Pickle is safe here, because no other process can
+reach either end of the socket pair.
+"""
+
+import asyncio
+import ctypes
+import os
+import pickle
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from typing import Any
+
+_LENGTH = struct.Struct("<I")
+_PR_SET_PDEATHSIG = 1
+
+
+def spawn(module: str, stderr: int | None = None) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    """Run `module`, which calls `connect_to_parent`. Returns the child and our end of its socket.
+
+    Linux kills the child when the calling *thread* ends, so call this from one that lasts.
+    """
+    ours, theirs = socket.socketpair()
+    with theirs:
+        child = subprocess.Popen(
+            [sys.executable, "-m", module, str(theirs.fileno()), str(os.getpid())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            # Libraries print banners, and our standard output may be a transcript.
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            # Keeps the user's working folder off the child's import path.
+            cwd="/",
+        )
+    return child, ours
+
+
+def connect_to_parent() -> "Channel":
+    """The child's end. From here on the parent alone decides when this process ends."""
+    descriptor, parent = map(int, sys.argv[1:3])
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        sys.exit(1)
+    # Ctrl-C and systemd signal the whole group, while the parent still has work for us.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.set_inheritable(descriptor, False)
+    return Channel(socket.socket(fileno=descriptor))
+
+
+def frame(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return _LENGTH.pack(len(body)) + body
+
+
+async def receive(reader: asyncio.StreamReader) -> Any:
+    """The next message. Raises EOFError or ConnectionError once the other process has gone."""
+    (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
+    return pickle.loads(await reader.readexactly(length))
+
+
+class Channel:
+    """One blocking end."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def send(self, message: object) -> None:
+        self._connection.sendall(frame(message))
+
+    def receive(self) -> Any:
+        """The next message. Raises EOFError or ConnectionError once the other process has gone."""
+        (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        return pickle.loads(self._read(length))
+
+    def has_message(self) -> bool:
+        return bool(select.select([self._connection], [], [], 0)[0])
+
+    def _read(self, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size:
+            part = self._connection.recv(size - len(data))
+            if not part:
+                raise EOFError
+            data += part
+        return data

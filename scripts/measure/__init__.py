@@ -1,0 +1,1 @@
+"""What the accuracy and speed scripts share."""

@@ -1,0 +1,15 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def state_dir(tmp_path_factory):
+    """A state folder in which `edged build` has made a whisper-tiny engine for the CPU."""
+    folder = tmp_path_factory.mktemp("state")
+    command = [sys.executable, "-m", "edged", "build", "--model", "tiny", "--backend", "cpu"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGED_STATE_DIR", str(folder))
+        subprocess.run(command, check=True)
+    return folder

@@ -1,0 +1,26 @@
+"""Test speech, made with Piper's en_US-ljspeech-medium voice: 16 kHz, mono, 16-bit."""
+
+import re
+from pathlib import Path
+
+from edged.samples import read_sample
+
+TEXTS = {
+    "door": "Please open the front door.",
+    "weather": "What will the weather be like tomorrow morning?",
+    "stop": "Stop.",
+    "story": "After breakfast the children walked down to the river, where an old man was "
+    "painting his boat and singing a song about the sea.",
+}
+
+
+def path_of(name):
+    return Path(__file__).parent / f"{name}.wav"
+
+
+def samples_of(name):
+    return read_sample(path_of(name))
+
+
+def words(text):
+    return re.findall(r"[\w']+", text.lower())
