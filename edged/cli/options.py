@@ -1,0 +1,29 @@
+"""Options that several commands share. Each defaults to None, which leaves it to the settings."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="The settings file, in place of the usual one."),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        "--model", metavar="MODEL", help="turbo, small, base, tiny, a hub id or a folder."
+    ),
+]
+Backend = Annotated[
+    str | None, typer.Option("--backend", metavar="BACKEND", help="auto, trtllm, cuda or cpu.")
+]
+Language = Annotated[
+    str | None,
+    typer.Option("--language", metavar="CODES", help="auto, a code, or a list such as en,de."),
+]
+MemoryMib = Annotated[
+    int | None,
+    typer.Option("--memory-mib", metavar="N", help="The memory budget for all of edged."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
