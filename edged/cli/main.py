@@ -4,10 +4,12 @@ import sys
 
 import typer
 
+from edged.cli.build import build
 from edged.cli.text import printable
 from edged.errors import EdgedError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(build)
 
 
 @app.callback()

@@ -1,0 +1,1 @@
+"""What runs the model: the CPU, CUDA or TensorRT-LLM."""

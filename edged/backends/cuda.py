@@ -1,0 +1,51 @@
+"""The `cuda` back end: our model in float16, on Triton kernels, replayed as CUDA graphs."""
+
+from collections.abc import Callable
+
+import msgspec
+import torch
+
+from edged.backends.interface import Backend
+from edged.backends.native import NativeBackend
+from edged.backends.runners import GraphRunner
+from edged.engine.manifest import Site
+from edged.errors import EdgedError
+from edged.jobs import Progress
+from edged.whisper.decoding import GreedyDecoder
+from edged.whisper.ops import Ops
+from edged.whisper.vocabulary import Vocabulary
+
+WIDTHS = (1, 4, 16, 32)
+_TILES = "tiles.json"
+
+
+def cuda_device() -> torch.device:
+    if not torch.cuda.is_available():
+        raise EdgedError(
+            f"torch {torch.__version__} cannot use this GPU; install a CUDA build of torch "
+            "(on a Jetson, NVIDIA's own), or pass --backend cpu."
+        )
+    return torch.device("cuda")
+
+
+def prepare(site: Site, report: Callable[[Progress], None]) -> None:
+    if site.kernels != "triton":
+        return
+    from edged.backends.tuning import RecordingOps, TuningRunner
+
+    ops = RecordingOps(cuda_device())
+    runner = TuningRunner(ops, lambda: report(Progress("Tuning kernels")))
+    backend = NativeBackend(site, ops, runner, WIDTHS, poll=lambda: None)
+    GreedyDecoder(backend, Vocabulary(site.weights), poll=lambda: None)
+    (site.folder / _TILES).write_bytes(msgspec.json.encode(ops.tiles))
+
+
+def load(site: Site, poll: Callable[[], None]) -> Backend:
+    device = cuda_device()
+    ops = Ops(device, torch.float16)
+    if site.kernels == "triton":
+        from edged.backends.triton_ops import Tile, TritonOps
+
+        tiles = msgspec.json.decode((site.folder / _TILES).read_bytes(), type=dict[str, Tile])
+        ops = TritonOps(device, tiles)
+    return NativeBackend(site, ops, GraphRunner(device), WIDTHS, poll)

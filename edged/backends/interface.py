@@ -1,0 +1,38 @@
+"""What the decoding loop needs from a back end, and what the builder needs from its module."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from torch import Tensor
+
+from edged.backends.runners import Runner
+from edged.engine.manifest import Site
+from edged.jobs import Progress, Samples
+
+
+class Backend(Protocol):
+    runner: Runner
+    slots: int
+    """How many utterances it decodes at once."""
+    widths: tuple[int, ...]
+    """How many tokens of one utterance `feed` takes, ascending from 1. More verify a draft."""
+
+    def encode(self, samples: Samples, slot: int, full_window: bool) -> int:
+        """Give `slot` its audio, and say how many of the 1500 positions were computed.
+
+        It may overwrite slot 0, so fill that last.
+        """
+
+    def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """`tokens` [batch, n] at consecutive `positions` [n], to logits [batch, n, vocabulary].
+
+        What was fed before at these or later positions is forgotten.
+        """
+
+
+class BackendModule(Protocol):
+    def prepare(self, site: Site, report: Callable[[Progress], None]) -> None:
+        """Fill `site.folder`, without the network. The folder is renamed afterwards."""
+
+    def load(self, site: Site, poll: Callable[[], None]) -> Backend:
+        """`poll` is for calling during long work; it raises if that work is no longer wanted."""

@@ -1,0 +1,21 @@
+"""From an engine on disk to a `Transcriber`."""
+
+import importlib
+from collections.abc import Callable
+from typing import cast
+
+from edged.backends.interface import BackendModule
+from edged.engine.manifest import Site
+from edged.whisper.transcriber import Transcriber
+from edged.whisper.vocabulary import Vocabulary
+
+
+def backend_module(name: str) -> BackendModule:
+    return cast(BackendModule, importlib.import_module(f"edged.backends.{name}"))
+
+
+def load_transcriber(
+    site: Site, poll: Callable[[], None] = lambda: None, full_window: bool = False
+) -> Transcriber:
+    backend = backend_module(site.plan.backend).load(site, poll)
+    return Transcriber(backend, Vocabulary(site.weights), poll, full_window)

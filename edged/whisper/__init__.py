@@ -1,0 +1,1 @@
+"""Whisper itself: features, the model, the vocabulary and the decoding loop."""

@@ -1,0 +1,168 @@
+"""Whisper's encoder and decoder, over whichever `Ops` the back end brings."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edged.whisper.dimensions import AUDIO_POSITIONS, HEAD_SIZE, TEXT_POSITIONS, Dimensions
+from edged.whisper.ops import Linear, Ops
+from edged.whisper.padding import Padding
+from edged.whisper.weights import Part
+
+
+def _split_heads(x: Tensor, batch: int, heads: int) -> Tensor:
+    """A view of [batch * length, n * width] as [n, batch, heads, length, 64]."""
+    return x.view(batch, len(x) // batch, -1, heads, HEAD_SIZE).permute(2, 0, 3, 1, 4)
+
+
+def _convolution_rows(x: Tensor, stride: int) -> Tensor:
+    """A view of each row beside its two neighbours, which makes a convolution a product."""
+    rows, channels = x.shape
+    padded = functional.pad(x, (0, 0, 1, 1)).contiguous()
+    return padded.as_strided((rows // stride, 3 * channels), (stride * channels, 1))
+
+
+class _Block:
+    """A part of the weights, ready to run."""
+
+    def __init__(self, folder: Path, name: str, ops: Ops, heads: int) -> None:
+        self.name = name
+        self._ops = ops
+        self._heads = heads
+        self._load(Part.read(folder, name))
+
+    def _load(self, part: Part) -> None:
+        raise NotImplementedError
+
+    def _linear(self, part: Part, name: str, few_rows: bool = False) -> Linear:
+        return self._ops.linear(self._ops.keep_matrix(part.matrix(name)), few_rows)
+
+    def _norm(self, part: Part, name: str) -> Callable[[Tensor], Tensor]:
+        return self._ops.norm(*map(self._ops.keep, part.norm(name)))
+
+
+class _Layer(_Block):
+    """What the layers of the encoder and the decoder have in common."""
+
+    _few_rows: bool
+
+    def _load(self, part: Part) -> None:
+        self._attention_norm = self._norm(part, "attention_norm")
+        self._qkv = self._linear(part, "qkv", self._few_rows)
+        self._out = self._linear(part, "out", self._few_rows)
+        self._mlp_norm = self._norm(part, "mlp_norm")
+        self._up = self._linear(part, "up", self._few_rows)
+        self._down = self._linear(part, "down", self._few_rows)
+
+    def _project(self, x: Tensor, batch: int) -> tuple[Tensor, Tensor]:
+        """The queries, and the keys and values."""
+        qkv = _split_heads(self._qkv(self._attention_norm(x)), batch, self._heads)
+        return qkv[0], qkv[1:]
+
+    def _mlp(self, x: Tensor) -> Tensor:
+        return self._down(self._up(self._mlp_norm(x), gelu=True), residual=x)
+
+
+class _EncoderLayer(_Layer):
+    _few_rows = False
+
+    def __call__(self, x: Tensor, padding: Padding) -> Tensor:
+        mixed = self._ops.attend(*self._project(x, 1), padding.beyond(len(x), self.name))
+        return self._mlp(self._out(mixed, residual=x))
+
+
+class _DecoderLayer(_Layer):
+    _few_rows = True
+
+    def _load(self, part: Part) -> None:
+        super()._load(part)
+        self._cross_norm = self._norm(part, "cross_norm")
+        self._cross_q = self._linear(part, "cross_q", few_rows=True)
+        self._cross_kv = self._linear(part, "cross_kv")
+        self._cross_out = self._linear(part, "cross_out", few_rows=True)
+
+    def hear(self, encoded: Tensor, padding: Padding, audio: Tensor) -> None:
+        live = len(encoded)
+        audio[:, :, :, :live] = _split_heads(self._cross_kv(encoded), 1, self._heads)
+        if (cached := padding.beyond(live, self.name)) is not None:
+            audio[:, :, :, live:] = cached
+
+    def __call__(self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor) -> Tensor:
+        batch = text.shape[1]
+        query, memory = self._project(x, batch)
+        text.index_copy_(3, positions, memory)
+        x = self._out(self._ops.attend(query, text, positions=positions), residual=x)
+        query = _split_heads(self._cross_q(self._cross_norm(x)), batch, self._heads)[0]
+        return self._mlp(self._cross_out(self._ops.attend(query, audio), residual=x))
+
+
+class Encoder(_Block):
+    def __init__(self, folder: Path, dimensions: Dimensions, ops: Ops) -> None:
+        super().__init__(folder, "encoder", ops, dimensions.heads)
+        self._layers = [
+            _EncoderLayer(folder, f"encoder.{index}", ops, dimensions.heads)
+            for index in range(dimensions.encoder_layers)
+        ]
+
+    def _load(self, part: Part) -> None:
+        self._conv1 = self._linear(part, "conv1")
+        self._conv2 = self._linear(part, "conv2")
+        self._positions = self._ops.keep(part.tensors["positions"])
+        self._final_norm = self._norm(part, "final_norm")
+
+    def __call__(self, features: Tensor, padding: Padding, poll: Callable[[], None]) -> Tensor:
+        """[2 * live, mels], ending in padding, to the live positions' output: [live, width]."""
+        x = self._conv1(_convolution_rows(features.to(self._ops.dtype), stride=1), gelu=True)
+        x = self._conv2(_convolution_rows(x, stride=2), gelu=True)
+        live = padding.order[: len(x)]
+        # The convolutions give one value for all of the padding but its last position, which
+        # touches the window's edge. So the last two rows stand for the registers further out.
+        rows = live.clamp(max=len(x) - 2) + (live == AUDIO_POSITIONS - 1)
+        x = x[rows] + self._positions[live]
+        for layer in self._layers:
+            poll()
+            x = layer(x, padding)
+        return self._final_norm(x)
+
+
+class Decoder(_Block):
+    """Holds the keys and values of `slots` utterances, allocated once."""
+
+    def __init__(self, folder: Path, dimensions: Dimensions, ops: Ops, slots: int) -> None:
+        super().__init__(folder, "decoder", ops, dimensions.heads)
+        self._layers = [
+            _DecoderLayer(folder, f"decoder.{index}", ops, dimensions.heads)
+            for index in range(dimensions.decoder_layers)
+        ]
+        shape = (dimensions.decoder_layers, 2, slots, dimensions.heads)
+        self._text, self._audio = (
+            torch.zeros(*shape, length, HEAD_SIZE, device=ops.device, dtype=ops.dtype)
+            for length in (TEXT_POSITIONS, AUDIO_POSITIONS)
+        )
+
+    def _load(self, part: Part) -> None:
+        self._embedding = self._ops.keep_matrix(part.matrix("embedding"))
+        self._logits = self._ops.linear(self._embedding, few_rows=True)
+        self._positions = self._ops.keep(part.tensors["positions"])
+        self._final_norm = self._norm(part, "final_norm")
+
+    def hear(self, encoded: Tensor, padding: Padding) -> None:
+        """Make the encoder's output the audio of slot 0."""
+        for layer, audio in zip(self._layers, self._audio, strict=True):
+            layer.hear(encoded, padding, audio[:, :1])
+
+    def move_to(self, slot: int) -> None:
+        """Copy slot 0's audio."""
+        self._audio[:, :, slot] = self._audio[:, :, 0]
+
+    def __call__(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """`tokens` [batch, n] at `positions` [n], to logits [batch, n, vocabulary]."""
+        batch = len(tokens)
+        x = self._ops.embed(self._embedding, tokens, self._positions, positions)
+        caches = zip(self._text[:, :, :batch], self._audio[:, :, :batch], strict=True)
+        for layer, (text, audio) in zip(self._layers, caches, strict=True):
+            x = layer(x, positions, text, audio)
+        return self._logits(self._final_norm(x)).unflatten(0, tokens.shape)
