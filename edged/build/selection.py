@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from edged.backends.trtllm.release import release_refusal
 from edged.engine import machine
 from edged.engine.plan import Plan, best_plan
 from edged.engine.recipes import backend_recipes, known_models, modules
@@ -87,8 +88,12 @@ def select(request: EngineRequest, module: str | None = None) -> Selection:
 def _usable_backends(wanted: str) -> tuple[str, ...]:
     if wanted == "cpu":
         return ("cpu",)
+    if wanted == "trtllm" and (refusal := release_refusal()):
+        raise EdgedError(refusal)
     if machine.find_gpu():
-        return ("cuda",) if wanted == "auto" else (wanted,)
+        if wanted != "auto":
+            return (wanted,)
+        return ("cuda",) if release_refusal() else ("cuda", "trtllm")
     if machine.is_jetson():
         raise EdgedError(
             "This Jetson's GPU cannot be opened; put this user in the video and render groups, "

@@ -46,7 +46,7 @@ def plans(backend: str, dimensions: Dimensions) -> Iterator[Plan]:
     sizes += [(recipe.batches[-1], buckets) for buckets in recipe.buckets[1:]]
     for batch, buckets in sizes:
         serving = _serving(recipe, dimensions, batch, buckets)
-        yield Plan(backend, batch, buckets, serving, _building(recipe, serving))
+        yield Plan(backend, batch, buckets, serving, _building(recipe, dimensions, serving))
 
 
 def best_plan(backend: str, dimensions: Dimensions, budget_mib: int) -> Plan:
@@ -55,15 +55,18 @@ def best_plan(backend: str, dimensions: Dimensions, budget_mib: int) -> Plan:
     return next((plan for plan in choices if plan.total_mib <= budget_mib), choices[-1])
 
 
-def weight_bytes(dimensions: Dimensions, float_bytes: int) -> int:
-    width = dimensions.width
-    layers = 12 * dimensions.encoder_layers + 16 * dimensions.decoder_layers
-    int8 = layers * width**2 + dimensions.vocabulary * width
-    convolutions = 3 * width * (dimensions.mels + width)
-    positions = (AUDIO_POSITIONS + TEXT_POSITIONS) * width
+def weight_bytes(recipe: BackendRecipe, dimensions: Dimensions) -> tuple[int, int]:
+    """The encoder's, and the decoder's."""
+    width, float_bytes = dimensions.width, recipe.float_bytes
     # A scale and a bias for each row, and the norms, which come to about half as much again.
-    vectors = 3 * (layers * width + dimensions.vocabulary)
-    return int8 + (convolutions + positions + vectors) * float_bytes
+    vector_bytes = 3 * float_bytes
+    square = width * (width + vector_bytes)
+    convolutions = 3 * (dimensions.mels + width)
+    encoder = 12 * dimensions.encoder_layers * square
+    encoder += (convolutions + AUDIO_POSITIONS) * width * float_bytes
+    decoder = 16 * dimensions.decoder_layers * square + TEXT_POSITIONS * width * float_bytes
+    decoder += dimensions.vocabulary * (width * recipe.embedding_bytes + vector_bytes)
+    return encoder, decoder
 
 
 def padding_bytes(dimensions: Dimensions, fewest_live: int) -> int:
@@ -85,10 +88,12 @@ def _serving(
     workspace = 16 * AUDIO_POSITIONS * row_bytes + 2 * _WIDEST_DRAFT * dimensions.vocabulary * 4
     graphs = len(buckets) * dimensions.encoder_layers * recipe.graph_kib_a_layer * 1024
     items = (
-        _computed("weights", weight_bytes(dimensions, recipe.float_bytes)),
+        _computed("weights", sum(weight_bytes(recipe, dimensions))),
         _computed("padding cache", padding_bytes(dimensions, buckets[0])),
         _computed("decoder caches", batch * decoder_rows * row_bytes),
-        _computed("workspace", workspace),
+        Item("workspace", recipe.workspace.mib, recipe.workspace.basis)
+        if recipe.workspace
+        else _computed("workspace", workspace),
         Item("CUDA graphs", math.ceil(graphs / MIB), recipe.runtime.basis),
         Item("worker's runtime", recipe.runtime.mib, recipe.runtime.basis),
         Item("supervisor and one capture process", _SUPERVISOR_MIB, "measured"),
@@ -96,7 +101,17 @@ def _serving(
     return tuple(item for item in items if item.mib)
 
 
-def _building(recipe: BackendRecipe, serving: tuple[Item, ...]) -> tuple[Item, ...]:
+def _building(
+    recipe: BackendRecipe, dimensions: Dimensions, serving: tuple[Item, ...]
+) -> tuple[Item, ...]:
+    if copies := recipe.builder_weight_copies:
+        # The compiler has exited before the check loads the engine, which needs less.
+        held_mib = math.ceil(copies * max(weight_bytes(recipe, dimensions)) / MIB)
+        return (
+            Item(f"{copies} copies of one engine's weights", held_mib, recipe.builder.basis),
+            Item("compiler's runtime", recipe.runtime.mib, recipe.runtime.basis),
+            Item("compiler, and our waiting processes", recipe.builder.mib, recipe.builder.basis),
+        )
     return (
         Item("the engine, loaded for its check", sum(item.mib for item in serving), "computed"),
         Item("conversion and tuning", recipe.builder.mib, recipe.builder.basis),

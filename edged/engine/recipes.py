@@ -47,6 +47,12 @@ class BackendRecipe:
     graph_kib_a_layer: int
     builder: Cost
     """What building needs beyond the runtime and the computed items."""
+    embedding_bytes: int = 1
+    """For each value of the token embedding."""
+    workspace: Cost | None = None
+    """Given where another library lays out the activations, so that we cannot compute them."""
+    builder_weight_copies: int = 0
+    """Given where a compiler builds the encoder and then the decoder, holding this many copies."""
 
 
 def read_recipe(name: str, shape: type[_Recipe]) -> _Recipe:
