@@ -49,7 +49,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     )
     wait_for_microphone: bool = True
 
-    speech_threshold: Annotated[float, Meta(ge=0.05, le=0.95)] = 0.5
+    speech_threshold: Annotated[float, Meta(ge=0.05, le=0.95)] = 0.4
     silence_ms: Annotated[int, Meta(ge=100, le=5000)] = 500
     max_utterance_seconds: Annotated[float, Meta(ge=2, le=30)] = 28
     early_finals: bool = True

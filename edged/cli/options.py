@@ -27,3 +27,16 @@ MemoryMib = Annotated[
     typer.Option("--memory-mib", metavar="N", help="The memory budget for all of edged."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Connect = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--connect", metavar="URL", help="A daemon's tcp://HOST:PORT, not this machine's."
+    ),
+]
+ServerKey = Annotated[
+    list[str] | None,
+    typer.Option("--server-key", metavar="KEY", help="The public key of each --connect, in order."),
+]
+KeyFile = Annotated[
+    Path | None, typer.Option("--key-file", metavar="FILE", help="Your key, from `edged keys`.")
+]

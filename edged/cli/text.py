@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import msgspec
 
@@ -18,3 +19,7 @@ def json_line(value: object) -> str:
     """Exact, and as safe to show as `printable`."""
     line = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def print_error(error: object) -> None:
+    print(f"edged: {printable(str(error))}", file=sys.stderr)

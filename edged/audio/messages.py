@@ -1,0 +1,60 @@
+"""What passes between the supervisor and a capture child. Importable without PortAudio.
+
+The child receives one `CaptureRequest`. It sends `Unavailable` until it can send `Opened`, then
+`Audio`. A file waits for `Play` first, and ends with `Finished`.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from edged.config import SourceSettings
+from edged.errors import EdgedError
+from edged.jobs import Samples
+
+FRAME = 512
+"""Samples in one `Audio`, and in one step of the speech detector: 32 ms."""
+
+Fault = Literal["absent", "busy", "forbidden", "unplugged", "hung", "failed"]
+
+
+class InputError(EdgedError):
+    def __init__(self, fault: Fault, detail: str) -> None:
+        super().__init__(detail)
+        self.fault = fault
+
+
+@dataclass(frozen=True)
+class CaptureRequest:
+    source: SourceSettings
+    played: int = 0
+    """Samples of a file that an earlier child has already delivered."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    device: str
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    fault: Fault
+    detail: str
+
+
+@dataclass(frozen=True)
+class Play:
+    pass
+
+
+@dataclass(frozen=True)
+class Audio:
+    samples: Samples
+    heard_at: float
+    """When the last sample was captured, by `time.monotonic`, which all processes share."""
+    overflowed: bool = False
+    """The device dropped samples before these."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    pass

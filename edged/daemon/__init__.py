@@ -1,0 +1,1 @@
+"""The supervisor, its parts, and the engine worker."""

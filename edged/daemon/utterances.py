@@ -1,0 +1,198 @@
+"""One source's audio in; work for the engine, and the events that come of it, out."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import partial
+
+from edged.config import Settings
+from edged.daemon.link import EngineLink
+from edged.daemon.publisher import Publisher
+from edged.daemon.scheduler import Kind, Lost, Work
+from edged.jobs import SAMPLE_RATE, Job, Samples, Transcript
+from edged.protocol import Discard, Gap, Partial, Start
+from edged.speech.detector import SpeechDetector
+from edged.speech.segmenter import Began, Decision, Ended, Paused, Resumed, Span
+from edged.speech.stabiliser import Stabiliser
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Utterance:
+    id: str
+    next_partial: int
+    """The position at which to ask for one."""
+    stabiliser: Stabiliser = field(default_factory=Stabiliser)
+    shown: tuple[str, str] = ("", "")
+    draft: Transcript | None = None
+    partial: Work | None = None
+    early: Work | None = None
+    """The pass over the present pause's span. Once it has finished, `draft` is its result."""
+    early_is_done: bool = False
+    paused: bool = False
+    strikes: int = 0
+    bounds: tuple[int, int] | None = None
+    """Set when it has ended."""
+
+
+class Utterances:
+    def __init__(
+        self, source: str, settings: Settings, engine: EngineLink, publisher: Publisher
+    ) -> None:
+        self._source = source
+        self._settings = settings
+        self._languages = settings.languages(source)
+        self._partial_interval = settings.partial_interval_ms * SAMPLE_RATE // 1000
+        self._engine = engine
+        self._publisher = publisher
+        self._origin = publisher.origin(source)
+        self._detector = SpeechDetector(settings)
+        self._current: _Utterance | None = None
+        self.open: list[str] = []
+        self.discards = 0
+        self.gaps = 0
+
+    @property
+    def position(self) -> int:
+        return self._detector.position
+
+    @property
+    def speaking(self) -> bool:
+        return self._current is not None
+
+    def hear(self, samples: Samples) -> None:
+        self._follow(self._detector.feed(samples))
+        utterance = self._current
+        if utterance and not utterance.paused and self.position >= utterance.next_partial:
+            self._ask_for_partial(utterance)
+
+    def interrupt(self, lost: int = 0) -> None:
+        """The audio stops here. An utterance in progress is transcribed as far as it got."""
+        self._follow(self._detector.interrupt(lost))
+
+    def announce_gap(self, start: int, end: int, reason: str) -> None:
+        self.gaps += 1
+        self._publisher.publish(
+            Gap(**self._origin, reason=reason, start=seconds(start), end=seconds(end))
+        )
+
+    def _follow(self, decisions: list[Decision]) -> None:
+        for decision in decisions:
+            match decision, self._current:
+                case Began(start), _:
+                    self._begin(start)
+                case Paused(span), _Utterance() as utterance:
+                    self._pause(utterance, span)
+                case Resumed(), _Utterance() as utterance:
+                    self._resume(utterance)
+                case Ended(span), _Utterance() as utterance:
+                    self._end(utterance, span)
+
+    def _begin(self, start: int) -> None:
+        name = self._publisher.new_utterance()
+        self._current = _Utterance(name, self.position + self._partial_interval)
+        self.open.append(name)
+        self._publisher.publish(Start(**self._origin, utterance=name, start=seconds(start)))
+
+    def _ask_for_partial(self, utterance: _Utterance) -> None:
+        if not self._settings.partials or utterance.strikes:
+            return
+        if utterance.partial and self._engine.is_running(utterance.partial):
+            return
+        self._drop_partial(utterance)
+        utterance.next_partial = self.position + self._partial_interval
+        utterance.partial = self._submit(utterance, Kind.PARTIAL, self._detector.segmenter.so_far())
+
+    def _pause(self, utterance: _Utterance, span: Span) -> None:
+        utterance.paused = True
+        if self._settings.early_finals and not utterance.strikes:
+            self._drop_partial(utterance)
+            utterance.early = self._submit(utterance, Kind.EARLY, span.samples)
+
+    def _resume(self, utterance: _Utterance) -> None:
+        early = utterance.early
+        utterance.paused, utterance.early, utterance.early_is_done = False, None, False
+        if early and self._settings.partials and self._engine.is_running(early):
+            utterance.partial = early
+            self._engine.reclassify(early, Kind.PARTIAL)
+        elif early:
+            self._engine.withdraw(early)
+
+    def _end(self, utterance: _Utterance, span: Span) -> None:
+        self._current = None
+        self._drop_partial(utterance)
+        utterance.bounds = span.start, span.end
+        if utterance.early_is_done and utterance.draft:
+            self._close(utterance, utterance.bounds, utterance.draft)
+        elif utterance.early:
+            self._engine.reclassify(utterance.early, Kind.FINAL)
+        else:
+            self._submit(utterance, Kind.FINAL, span.samples)
+
+    def _drop_partial(self, utterance: _Utterance) -> None:
+        if utterance.partial:
+            self._engine.withdraw(utterance.partial)
+            utterance.partial = None
+
+    def _submit(self, utterance: _Utterance, kind: Kind, samples: Samples) -> Work:
+        job = Job(samples, self._languages, utterance.draft, partial=kind is Kind.PARTIAL)
+        work = Work(kind, job, partial(self._finish, utterance), utterance.strikes)
+        self._engine.submit(work)
+        return work
+
+    def _finish(self, utterance: _Utterance, work: Work, outcome: Transcript | Lost) -> None:
+        if utterance.bounds:
+            self._close(utterance, utterance.bounds, outcome)
+        elif isinstance(outcome, Lost):
+            # From here on it is tried only once more, as a final.
+            utterance.strikes, utterance.early = work.strikes, None
+        else:
+            utterance.draft = outcome
+            utterance.early_is_done = work is utterance.early
+            if self._settings.partials:
+                self._show(utterance, outcome)
+
+    def _show(self, utterance: _Utterance, guess: Transcript) -> None:
+        text, stable = shown = utterance.stabiliser.update(guess.text)
+        if has_words(text) and shown != utterance.shown:
+            utterance.shown = shown
+            self._publisher.publish(
+                Partial(
+                    **self._origin,
+                    utterance=utterance.id,
+                    text=text,
+                    stable=stable,
+                    language=guess.language,
+                )
+            )
+
+    def _close(
+        self, utterance: _Utterance, bounds: tuple[int, int], outcome: Transcript | Lost
+    ) -> None:
+        self.open.remove(utterance.id)
+        # The work refers back to the utterance: part them, so that its audio is freed now.
+        utterance.early = None
+        start, end = bounds
+        if isinstance(outcome, Transcript) and has_words(outcome.text):
+            self._publisher.final(self._source, utterance.id, outcome, seconds(start), seconds(end))
+            return
+        self.discards += 1
+        reason = outcome.reason if isinstance(outcome, Lost) else "no_speech"
+        self._publisher.publish(Discard(**self._origin, utterance=utterance.id, reason=reason))
+        if isinstance(outcome, Lost):
+            _log.warning(
+                "%s: %.1f s of speech was not transcribed (%s)",
+                self._source,
+                seconds(end - start),
+                reason,
+                extra={"EDGED_SOURCE": self._source},
+            )
+            self.announce_gap(start, end, reason)
+
+
+def seconds(samples: int) -> float:
+    return round(samples / SAMPLE_RATE, 3)
+
+
+def has_words(text: str) -> bool:
+    return any(character.isalnum() for character in text)

@@ -1,0 +1,24 @@
+"""The ZeroMQ addresses of a daemon's three sockets."""
+
+import os
+import re
+from pathlib import Path
+
+import zmq
+
+from edged.errors import EdgedError
+from edged.protocol import DOORS, Door
+
+
+def ipc_endpoint(folder: Path, door: Door) -> str:
+    if len(os.fsencode(folder / max(DOORS, key=len))) > zmq.IPC_PATH_MAX_LEN:
+        raise EdgedError(f"{folder} is too long a path for sockets. Choose a shorter runtime_dir.")
+    return f"ipc://{folder / door}"
+
+
+def tcp_endpoint(base: str, door: Door) -> str:
+    """`base` has the port of the events socket. The other two follow it."""
+    parts = re.fullmatch(r"(?:tcp://)?([^/\s]+):([0-9]{1,5})", base)
+    if not parts or not 0 < int(parts[2]) <= 2**16 - len(DOORS):
+        raise EdgedError(f"{base!r} is not a TCP address. Write it as tcp://HOST:PORT.")
+    return f"tcp://{parts[1]}:{int(parts[2]) + DOORS.index(door)}"

@@ -1,0 +1,201 @@
+"""Everything that crosses a ZeroMQ socket. docs/protocol.md is the reference."""
+
+from datetime import datetime, timezone
+from typing import Annotated, Literal, TypedDict
+
+import msgspec
+from msgspec import Meta, Struct
+
+VERSION = 1
+
+Door = Literal["events", "query", "control"]
+DOORS: tuple[Door, ...] = ("events", "query", "control")
+"""The sockets' names in the runtime folder, in the order of their TCP ports."""
+
+MAX_REQUEST_BYTES = 4096
+MAX_REQUESTS_PER_SECOND = 200
+MAX_REPLAYED_FINALS = 200
+
+State = Literal["starting", "ready", "degraded"]
+
+
+class Message(Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
+    v: int = VERSION
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Origin(TypedDict):
+    """The fields that say whose event it is."""
+
+    host: str
+    run: str
+    source: str
+
+
+class _Event(Message, frozen=True, kw_only=True):
+    host: str
+    run: str
+    source: str
+    time: datetime = msgspec.field(default_factory=lambda: datetime.now(timezone.utc))
+
+    @property
+    def topic(self) -> bytes:
+        return f"{self.type}/{self.source}/".encode()
+
+
+class Start(_Event, frozen=True, kw_only=True):
+    utterance: str
+    start: float
+
+
+class Partial(_Event, frozen=True, kw_only=True):
+    utterance: str
+    text: str
+    stable: str
+    language: str
+
+
+class Final(_Event, frozen=True, kw_only=True):
+    utterance: str
+    text: str
+    language: str
+    confidence: float
+    start: float
+    end: float
+    epoch: str
+    seq: int
+
+
+class Discard(_Event, frozen=True, kw_only=True):
+    utterance: str
+    reason: str
+
+
+class Gap(_Event, frozen=True, kw_only=True):
+    """Lost audio has `start` and `end`; lost finals have `epoch` and a range of `seq`."""
+
+    reason: str
+    start: float | None = None
+    end: float | None = None
+    epoch: str | None = None
+    first_seq: int | None = None
+    last_seq: int | None = None
+
+
+class Pulse(Struct, frozen=True):
+    """One source in a heartbeat."""
+
+    state: str
+    seq: int
+    open: tuple[str, ...] = ()
+    """The utterances that have had a `start` and not yet a `final` or `discard`."""
+
+
+class Heartbeat(_Event, frozen=True, kw_only=True):
+    state: str
+    epoch: str
+    sources: dict[str, Pulse]
+
+
+Event = Start | Partial | Final | Discard | Gap | Heartbeat
+
+_Seq = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class GetStatus(Message, frozen=True, tag="status"):
+    pass
+
+
+class Replay(Message, frozen=True, kw_only=True):
+    source: str
+    epoch: str | None = None
+    after: _Seq = 0
+    through: _Seq | None = None
+    within_seconds: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Transcribe(Message, frozen=True, kw_only=True):
+    """Followed by a frame of audio: 16 kHz mono little-endian float32, at most 30 s."""
+
+    languages: tuple[str, ...] | None = None
+    """Empty allows all; None takes the daemon's setting."""
+
+
+Request = GetStatus | Replay | Transcribe
+
+
+class EngineStatus(Struct, frozen=True, kw_only=True):
+    state: str
+    detail: str
+    backend: str | None
+    model: str | None
+    kernels: str | None
+    pid: int | None
+    batch: int
+    planned_mib: int | None
+    backlog_seconds: float
+    busy_seconds: float
+    restarts: int
+    full_window_retries: int
+    dropped_partials: int
+    dropped_finals: int
+    refused_pieces: int
+
+
+class SourceStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    state: str
+    detail: str
+    input: str
+    device: str | None
+    pid: int | None
+    silent: bool
+    speaking: bool
+    level_db: float
+    seconds: float
+    seq: int
+    discards: int
+    gaps: int
+
+
+class HistoryStatus(Struct, frozen=True, kw_only=True):
+    state: str
+    detail: str
+    epoch: str
+
+
+class Status(Message, frozen=True, kw_only=True):
+    state: State
+    host: str
+    run: str
+    pid: int
+    uptime_seconds: float
+    engine: EngineStatus
+    sources: list[SourceStatus]
+    history: HistoryStatus
+    refused_requests: int
+
+
+class Replayed(Message, frozen=True, kw_only=True):
+    events: list[Final | Gap]
+    through: int
+    """Where this page ends: the `after` of the next request."""
+
+
+class Transcribed(Message, frozen=True, kw_only=True):
+    text: str
+    language: str
+    confidence: float
+
+
+class Error(Message, frozen=True, kw_only=True):
+    code: str
+    message: str
+
+
+Reply = Status | Replayed | Transcribed | Error
+
+encode = msgspec.json.encode

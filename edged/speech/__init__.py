@@ -1,0 +1,1 @@
+"""From samples to utterances, and from successive guesses to steady text."""
