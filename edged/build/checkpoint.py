@@ -1,6 +1,7 @@
 """Finds a Hugging Face Whisper checkpoint, in a folder or on the hub, and reads its settings."""
 
 import errno
+import inspect
 import json
 import logging
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 from tqdm import tqdm
 
 from edged.engine.recipes import known_models
@@ -115,13 +116,19 @@ class Checkpoint:
         try:
             if isinstance(path := cached(hub_id, name), str):
                 return Path(path)
-            return Path(huggingface_hub.hf_hub_download(hub_id, name, tqdm_class=Reporter))
-        except RemoteEntryNotFoundError:
-            return None
+            download = huggingface_hub.hf_hub_download
+            if "tqdm_class" in inspect.signature(download).parameters:
+                return Path(download(hub_id, name, tqdm_class=Reporter))
+            # The older release that TensorRT-LLM needs draws a bar of its own, on a terminal.
+            report(Progress(f"Downloading {name}"))
+            return Path(download(hub_id, name))
         except HFValidationError:
             raise EdgedError(f"{hub_id!r} is neither a folder nor a hub id; check it.") from None
         # The HTTP client and the Xet client each have exceptions of their own.
         except Exception as error:
+            # One that is also a FileNotFoundError means that the hub could not be reached.
+            if isinstance(error, EntryNotFoundError) and not isinstance(error, FileNotFoundError):
+                return None
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
                 raise
             raise EdgedError(
