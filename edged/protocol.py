@@ -167,6 +167,20 @@ class HistoryStatus(Struct, frozen=True, kw_only=True):
     epoch: str
 
 
+class BoardStatus(Struct, frozen=True, kw_only=True):
+    """Figures come only in the state "ok", and only from the sensors that the board has."""
+
+    state: str
+    detail: str = ""
+    power_mode: str | None = None
+    gpu_percent: float | None = None
+    memory_used_mib: int | None = None
+    memory_total_mib: int | None = None
+    celsius: float | None = None
+    """The hottest sensor's."""
+    watts: float | None = None
+
+
 class Status(Message, frozen=True, kw_only=True):
     state: State
     host: str
@@ -176,6 +190,7 @@ class Status(Message, frozen=True, kw_only=True):
     engine: EngineStatus
     sources: list[SourceStatus]
     history: HistoryStatus
+    board: BoardStatus
     refused_requests: int
 
 

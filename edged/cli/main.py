@@ -6,6 +6,7 @@ import typer
 
 from edged.cli.build import build
 from edged.cli.devices import devices
+from edged.cli.doctor import doctor
 from edged.cli.keys import keys
 from edged.cli.listen import listen
 from edged.cli.run import run
@@ -21,6 +22,7 @@ app.command()(status)
 app.command()(transcribe)
 app.command()(build)
 app.command()(devices)
+app.command()(doctor)
 app.command()(keys)
 
 

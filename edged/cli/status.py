@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from edged import client
+from edged.board.summary import summary
 from edged.cli import options
 from edged.cli.connection import address
 from edged.cli.text import json_line, printable
@@ -41,6 +42,7 @@ def describe(report: Status) -> str:
         ("engine", report.engine.state, _engine(report.engine)),
         *((source.name, source.state, _source(source)) for source in report.sources),
         ("history", report.history.state, report.history.detail),
+        ("board", report.board.state, summary(report.board)),
     ]
     width = max(len(name) for name, _, _ in rows)
     return "\n".join(

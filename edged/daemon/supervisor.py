@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from edged.config import Settings
+from edged.daemon.board import Board
 from edged.daemon.history import History
 from edged.daemon.link import WORKER_MODULE, EngineLink
 from edged.daemon.publisher import Publisher
@@ -52,6 +53,7 @@ class _Supervisor:
         self._sockets = sockets
         self._history = history
         self._engine = engine
+        self._board = Board()
         self._publisher = Publisher(history, sockets.broadcast)
         self._requests = Requests(settings, engine, history, self._publisher, self._status)
         self._sources = [
@@ -68,6 +70,7 @@ class _Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._signalled.set)
         parts: list[Coroutine[Any, Any, None]] = [self._engine.run(), self._beat()]
+        parts += [self._board.run()]
         parts += [self._requests.serve(door, socket) for door, socket in self._sockets.answering]
         with closing(self._requests):
             async with running(*parts, *(source.run() for source in self._sources)) as tasks:
@@ -145,5 +148,6 @@ class _Supervisor:
             engine=self._engine.status(),
             sources=[source.status(latest.get(source.name, 0)) for source in self._sources],
             history=self._history.status(),
+            board=self._board.status,
             refused_requests=self._requests.refused,
         )

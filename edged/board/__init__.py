@@ -1,0 +1,1 @@
+"""The board's own figures, from jetson-stats' jtop service."""

@@ -1,0 +1,1 @@
+"""The checks of `edged doctor`. None of them changes anything."""
