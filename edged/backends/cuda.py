@@ -8,6 +8,7 @@ import torch
 from edged.backends.interface import Backend
 from edged.backends.native import NativeBackend
 from edged.backends.runners import GraphRunner
+from edged.backends.tiles import Tile
 from edged.engine.manifest import Site
 from edged.errors import EdgedError
 from edged.jobs import Progress
@@ -37,14 +38,14 @@ def prepare(site: Site, report: Callable[[Progress], None]) -> None:
     runner = TuningRunner(ops, lambda: report(Progress("Tuning kernels")))
     backend = NativeBackend(site, ops, runner, WIDTHS, poll=lambda: None)
     GreedyDecoder(backend, Vocabulary(site.weights), poll=lambda: None)
-    (site.folder / _TILES).write_bytes(msgspec.json.encode(ops.tiles))
+    (site.folder / _TILES).write_bytes(msgspec.json.encode(ops.tuned))
 
 
 def load(site: Site, poll: Callable[[], None]) -> Backend:
     device = cuda_device()
     ops = Ops(device, torch.float16)
     if site.kernels == "triton":
-        from edged.backends.triton_ops import Tile, TritonOps
+        from edged.backends.triton_ops import TritonOps
 
         tiles = msgspec.json.decode((site.folder / _TILES).read_bytes(), type=dict[str, Tile])
         ops = TritonOps(device, tiles)

@@ -8,10 +8,13 @@ from torch import Tensor
 from edged.backends.runners import Runner
 from edged.engine.manifest import Site
 from edged.jobs import Progress, Samples
+from edged.whisper.ops import Ops
 
 
 class Backend(Protocol):
     runner: Runner
+    ops: Ops
+    """Chooses each token from the logits."""
     slots: int
     """How many utterances it decodes at once."""
     widths: tuple[int, ...]

@@ -26,6 +26,7 @@ class NativeBackend:
         poll: Callable[[], None],
     ) -> None:
         self.runner = runner
+        self.ops = ops
         self.slots = site.plan.batch
         self.widths = widths
         self._poll = poll

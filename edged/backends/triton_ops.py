@@ -1,134 +1,152 @@
-"""The model's operations as Triton kernels: int8 weights are expanded only in registers."""
+"""The model's operations as launches of our Triton kernels."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import torch
 import triton
 from torch import Tensor
 
-from edged.backends import kernels
+from edged.backends import tiles
+from edged.backends.kernels import attention, linear, rows
+from edged.backends.tiles import Tile
 from edged.whisper.dimensions import HEAD_SIZE
 from edged.whisper.ops import NORM_EPSILON, Linear, Ops
 from edged.whisper.weights import Matrix
 
-
-class Tile(NamedTuple):
-    """The share of the work that one program takes. For attention: queries, keys and head size."""
-
-    rows: int
-    columns: int
-    depth: int
-    warps: int
-    stages: int
-    swap: bool = False
-
-
-# What the tuner chooses from. The first of each is the default, and all fit Orin's shared memory.
-AUDIO_TILES = (
-    Tile(64, 128, 64, 4, 3),
-    Tile(128, 128, 64, 4, 3),
-    Tile(64, 64, 128, 4, 4),
-)
-TOKEN_TILES = (
-    Tile(16, 32, 128, 2, 4),
-    Tile(16, 64, 128, 4, 4),
-)
-CONVOLUTION_TILES = (Tile(64, 64, 64, 4, 3), Tile(128, 128, 32, 4, 3))
-AUDIO_ATTENTION_TILES = (Tile(64, 64, HEAD_SIZE, 4, 3), Tile(128, 64, HEAD_SIZE, 4, 3))
-TOKEN_ATTENTION_TILES = (Tile(16, 128, HEAD_SIZE, 4, 3), Tile(16, 64, HEAD_SIZE, 2, 3))
-
-_MOST_TOKEN_ROWS = 64
-_WHOLE_DEPTH = 128
+_MOST_TOKENS = 64
+_LOGITS_A_BLOCK = 2048
 
 Launch = Callable[[Tile], None]
 
 
 class TritonOps(Ops):
-    def __init__(self, device: torch.device, tiles: dict[str, Tile]) -> None:
-        """`tiles` is the tuner's choice for each shape of work."""
+    def __init__(self, device: torch.device, tuned: dict[str, Tile]) -> None:
         super().__init__(device, torch.float16)
-        self.tiles = tiles
+        self.tuned = tuned
         # On the CPU the kernels run in Triton's interpreter, which knows no PTX.
-        self._assembly = device.type == "cuda"
+        self.assembly = device.type == "cuda"
 
     def dispatch(self, shape: str, candidates: tuple[Tile, ...], launch: Launch) -> None:
-        launch(self.tiles.get(shape, candidates[0]))
+        launch(self.tuned.get(shape, candidates[0]))
 
     def start(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
-        kernel[grid](*arguments, **options)
+        kernel[grid](*arguments, enable_fp_fusion=True, **options)
+
+    def keep_matrix(self, matrix: Matrix) -> Matrix:
+        if matrix.weight.dtype == torch.int8:
+            matrix = replace(matrix, weight=linear.pack(matrix.weight))
+        return super().keep_matrix(matrix)
 
     def linear(self, matrix: Matrix, few_rows: bool = False) -> Linear:
         columns, depth = matrix.weight.shape
-        quantised = matrix.weight.dtype == torch.int8
-        candidates = TOKEN_TILES if few_rows else AUDIO_TILES if quantised else CONVOLUTION_TILES
+
+        def candidates(count: int) -> tuple[Tile, ...]:
+            if matrix.weight.is_floating_point():
+                return tiles.CONVOLUTION
+            for_tokens = tiles.TOKEN_PRODUCT if count <= 8 else tiles.DRAFT_PRODUCT
+            choices = for_tokens if few_rows else tiles.AUDIO_PRODUCT
+            return tuple(tile for tile in choices if depth % tile.depth == 0)
 
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
-            rows = len(x)
-            out = x.new_empty(rows, columns)
+            count = len(x)
+            out = x.new_empty(count, columns)
+            residual_rows = 0 if residual is None else count
 
             def launch(tile: Tile) -> None:
                 self.start(
-                    kernels.linear,
-                    (triton.cdiv(rows, tile.rows), triton.cdiv(columns, tile.columns)),
+                    linear.linear,
+                    (triton.cdiv(count, tile.rows), triton.cdiv(columns, tile.columns)),
                     x, matrix.weight, matrix.scale, matrix.bias,
                     out if residual is None else residual, out,
-                    rows, columns, depth, x.stride(0), int(gelu), int(residual is not None),
-                    ROWS=tile.rows, COLUMNS=tile.columns, DEPTH=tile.depth,
-                    RAGGED_DEPTH=depth % tile.depth != 0, ASSEMBLY=quantised and self._assembly,
-                    SWAP=tile.swap,
+                    count, columns, depth, x.stride(0), int(gelu), residual_rows,
+                    ROWS=tile.rows, COLUMNS=tile.columns, DEPTH=tile.depth, ASSEMBLY=self.assembly,
                     num_warps=tile.warps, num_stages=tile.stages,
                 )  # fmt: skip
 
-            self.dispatch(f"linear {rows}x{columns}x{depth}", candidates, launch)
+            shape = f"product {count}x{columns}x{depth} {matrix.weight.dtype}"
+            self.dispatch(shape, candidates(count), launch)
             return out
 
         return apply
 
     def embed(self, table: Matrix, tokens: Tensor, places: Tensor, positions: Tensor) -> Tensor:
-        width = places.shape[1]
-        out = places.new_empty(tokens.numel(), width)
+        half = table.weight.shape[1]
+        out = places.new_empty(tokens.numel(), 2 * half)
         self.start(
-            kernels.embed, (len(out),),
+            rows.embed, (len(out),),
             table.weight, table.scale, tokens.contiguous(), places, positions, out,
-            len(positions), width, WIDTH=triton.next_power_of_2(width),
+            len(positions), half, HALF=triton.next_power_of_2(half),
         )  # fmt: skip
         return out
 
     def norm(self, weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
         def apply(x: Tensor) -> Tensor:
-            rows, width = x.shape
+            count, width = x.shape
             out = torch.empty_like(x)
             self.start(
-                kernels.layer_norm, (rows,), x, weight, bias, out, width, NORM_EPSILON,
-                WIDTH=triton.next_power_of_2(width), num_warps=4 if rows <= _MOST_TOKEN_ROWS else 2,
+                rows.layer_norm, (count,), x, weight, bias, out, width, NORM_EPSILON,
+                WIDTH=triton.next_power_of_2(width), num_warps=4 if count <= _MOST_TOKENS else 2,
             )  # fmt: skip
             return out
 
         return apply
 
-    def attend(
+    def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
+        for_tokens = cached is None and query.shape[2] <= _MOST_TOKENS
+        candidates = tiles.CROSS_ATTENTION if for_tokens else tiles.AUDIO_ATTENTION
+        return self._attend(candidates, query, memory, cached, None)
+
+    def attend_text(self, query: Tensor, own: Tensor, text: Tensor, positions: Tensor) -> Tensor:
+        return self._attend(tiles.SELF_ATTENTION, query, own, text, positions)
+
+    def choose(self, logits: Tensor, rules: Tensor, positions: Tensor, record: Tensor) -> None:
+        batch, count, size = logits.shape
+        blocks = triton.cdiv(size, _LOGITS_A_BLOCK)
+        bests = record.new_empty(batch * count, blocks, 3)
+        self.start(
+            rows.best_of_block, (len(bests), blocks),
+            logits, rules, positions, bests, count, rules.shape[1], size, BLOCK=_LOGITS_A_BLOCK,
+        )  # fmt: skip
+        self.start(
+            rows.record_best, (len(bests),),
+            bests, positions, record, count, blocks, record.stride(0),
+            BLOCKS=triton.next_power_of_2(blocks), num_warps=1,
+        )  # fmt: skip
+
+    def _attend(
         self,
+        candidates: tuple[Tile, ...],
         query: Tensor,
         memory: Tensor,
-        cached: Tensor | None = None,
-        positions: Tensor | None = None,
+        cached: Tensor | None,
+        positions: Tensor | None,
     ) -> Tensor:
         batch, heads, queries, _ = query.shape
         length = memory.shape[3]
+        cached_length = 0 if cached is None else cached.shape[3]
+        cached_strides = (0, 0, 0) if cached is None else cached.stride()[:3]
         out = query.new_empty(batch * queries, heads * HEAD_SIZE)
-        more, more_length = (memory, 0) if cached is None else (cached, cached.shape[3])
 
         def launch(tile: Tile) -> None:
+            splits = tile.depth
+            parts = out.new_empty(out.numel() * splits) if splits > 1 else out
+            log_sums = out.new_empty(len(out) * heads * splits, dtype=torch.float32)
+            span = triton.cdiv(length, splits * tile.columns) * tile.columns
             self.start(
-                kernels.attention, (triton.cdiv(queries, tile.rows), heads, batch),
-                query, memory, more, positions, out, queries, length, more_length,
-                query.stride(0), query.stride(2), *memory.stride()[:4],
-                more.stride(0), more.stride(2),
-                QUERIES=tile.rows, KEYS=tile.columns, CAUSAL=positions is not None,
+                attention.attention, (triton.cdiv(queries, tile.rows) * splits, heads, batch),
+                query, memory, cached, positions, parts, log_sums,
+                queries, length, cached_length, span,
+                query.stride(0), query.stride(2), *memory.stride()[:4], *cached_strides,
+                QUERIES=tile.rows, KEYS=tile.columns, SPLITS=splits,
                 num_warps=tile.warps, num_stages=tile.stages,
             )  # fmt: skip
+            if splits > 1:
+                self.start(
+                    attention.merge, (len(out) * heads,), parts, log_sums, out,
+                    SPLITS=splits, PADDED=triton.next_power_of_2(splits), num_warps=1,
+                )  # fmt: skip
 
-        candidates = TOKEN_ATTENTION_TILES if queries <= _MOST_TOKEN_ROWS else AUDIO_ATTENTION_TILES
-        self.dispatch(f"attention {batch}x{queries}x{length + more_length}", candidates, launch)
+        self.dispatch(f"attention {batch}x{queries}x{length}+{cached_length}", candidates, launch)
         return out

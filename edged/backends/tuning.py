@@ -7,7 +7,8 @@ import torch
 from triton.runtime.errors import OutOfResources
 
 from edged.backends.runners import GraphRunner, Work
-from edged.backends.triton_ops import Launch, Tile, TritonOps
+from edged.backends.tiles import Tile
+from edged.backends.triton_ops import Launch, TritonOps
 
 _LAUNCHES_A_SHAPE = 4
 _TIMINGS = 5
@@ -22,7 +23,7 @@ class RecordingOps(TritonOps):
 
     def dispatch(self, shape: str, candidates: tuple[Tile, ...], launch: Launch) -> None:
         super().dispatch(shape, candidates, launch)
-        if shape not in self.tiles and len(self.untuned[shape, candidates]) < _LAUNCHES_A_SHAPE:
+        if shape not in self.tuned and len(self.untuned[shape, candidates]) < _LAUNCHES_A_SHAPE:
             self.untuned[shape, candidates].append(launch)
 
 
@@ -41,7 +42,7 @@ class TuningRunner(GraphRunner):
         for (shape, candidates), launches in self._ops.untuned.items():
             self._announce()
             times = {tile: self._milliseconds(launches, tile) for tile in candidates}
-            self._ops.tiles[shape] = min(times, key=times.__getitem__)
+            self._ops.tuned[shape] = min(times, key=times.__getitem__)
         self._ops.untuned.clear()
         return work
 

@@ -19,7 +19,7 @@ from edged.whisper.weights import Matrix
 
 # The decoder's favourites carry the language. Without them turbo takes everything for English.
 DECODER_REGISTERS = 64
-REGISTERS = 128
+REGISTERS = 96
 
 
 class _Observer(Ops):
@@ -35,18 +35,11 @@ class _Observer(Ops):
         """Left mapped: each is read once, and the kernel can take the pages back."""
         return matrix
 
-    def attend(
-        self,
-        query: Tensor,
-        memory: Tensor,
-        cached: Tensor | None = None,
-        positions: Tensor | None = None,
-    ) -> Tensor:
-        if positions is None:
-            scores = query[:, :, : self._speech_positions] @ memory[0].mT / HEAD_SIZE**0.5
-            self.attention.append(scores.softmax(dim=3).mean(dim=(0, 1, 2)))
-            self.memories.append(memory.half())
-        return super().attend(query, memory, cached, positions)
+    def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
+        scores = query[:, :, : self._speech_positions] @ memory[0].mT / HEAD_SIZE**0.5
+        self.attention.append(scores.softmax(dim=3).mean(dim=(0, 1, 2)))
+        self.memories.append(memory.half())
+        return super().attend(query, memory, cached)
 
 
 @torch.inference_mode()

@@ -106,11 +106,8 @@ class GreedyDecoder:
 
     def _advance(self, batch: int, width: int) -> None:
         """Feed `width` tokens of each slot, and record the best token to follow each."""
-        positions = self._position + self._offsets[:width]
+        positions = self._position + self._offsets[:width] if width > 1 else self._position
         logits = self._backend.feed(self._record[:batch, positions, 0].long(), positions)
-        rules = self._rules[:batch, positions.clamp(max=self._vocabulary.prompt_length)]
-        log_probability, token = rules.add_(logits).log_softmax(dim=2).max(dim=2)
-        choice = torch.stack([token, log_probability], dim=2)
-        self._record[:batch, 1:].index_copy_(1, positions, choice)
+        self._backend.ops.choose(logits, self._rules[:batch], positions, self._record[:batch])
         self._position += width
         self._record_on_host.copy_(self._record, non_blocking=True)

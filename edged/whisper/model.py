@@ -92,9 +92,7 @@ class _DecoderLayer(_Layer):
 
     def __call__(self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor) -> Tensor:
         batch = text.shape[1]
-        query, memory = self._project(x, batch)
-        text.index_copy_(3, positions, memory)
-        x = self._out(self._ops.attend(query, text, positions=positions), residual=x)
+        x = self._out(self._ops.attend_text(*self._project(x, batch), text, positions), residual=x)
         query = _split_heads(self._cross_q(self._cross_norm(x)), batch, self._heads)[0]
         return self._mlp(self._cross_out(self._ops.attend(query, audio), residual=x))
 

@@ -52,26 +52,35 @@ class Ops:
     def norm(self, weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
         return lambda x: functional.layer_norm(x, weight.shape, weight, bias, NORM_EPSILON)
 
-    def attend(
-        self,
-        query: Tensor,
-        memory: Tensor,
-        cached: Tensor | None = None,
-        positions: Tensor | None = None,
-    ) -> Tensor:
-        """Attention, giving [batch * queries, width].
+    def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
+        """`query` [batch, heads, n, 64] to [batch * n, width].
 
-        `query` is [batch, heads, queries, 64]. `memory` is the keys and the values,
-        [2, batch, heads, length, 64], and `cached` is more of them. With `positions` [queries],
-        which are consecutive, each query sees the memory up to its own position only.
+        `memory` is keys and values, [2, batch, heads, length, 64], and `cached` is more of them.
         """
-        if cached is not None:
-            memory = torch.cat([memory, cached], dim=3)
-        mask = None
-        if positions is not None:
-            mask = torch.arange(memory.shape[3], device=self.device) <= positions[:, None]
-        mixed = functional.scaled_dot_product_attention(query, memory[0], memory[1], mask)
-        return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
+        return mix(query, memory if cached is None else torch.cat([memory, cached], dim=3))
+
+    def attend_text(self, query: Tensor, own: Tensor, text: Tensor, positions: Tensor) -> Tensor:
+        """Writes the tokens' `own` keys and values into `text`, then attends to it causally."""
+        text.index_copy_(3, positions, own)
+        if self.device.type == "cpu":  # Where reading a position costs no wait.
+            text = text[:, :, :, : int(positions[-1]) + 1]
+        seen = torch.arange(text.shape[3], device=self.device) <= positions[:, None]
+        return mix(query, text, seen)
+
+    def choose(self, logits: Tensor, rules: Tensor, positions: Tensor, record: Tensor) -> None:
+        """Records the best token that the rules allow after each position, and its log-probability.
+
+        `logits` is [batch, n, vocabulary] and `record` [batch, 448, 2]. `rules` holds a mask for
+        each position, [batch, rules, vocabulary], of which the last serves all later ones.
+        """
+        masked = rules[:, positions.clamp(max=rules.shape[1] - 1)].add_(logits)
+        log_probability, token = masked.log_softmax(dim=2).max(dim=2)
+        record[:, 1:].index_copy_(1, positions, torch.stack([token, log_probability], dim=2))
+
+
+def mix(query: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
+    mixed = functional.scaled_dot_product_attention(query, memory[0], memory[1], mask)
+    return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
 
 
 def finish(product: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:
