@@ -6,7 +6,8 @@ from typing import Literal
 from edged.engine.recipes import read_recipe
 
 Stack = Literal["encoder", "decoder"]
-"""Each is one TensorRT engine."""
+"""Each is one TensorRT engine, in a folder of that name."""
+ENGINE_FILE = "rank0.engine"
 
 
 @dataclass(frozen=True)
