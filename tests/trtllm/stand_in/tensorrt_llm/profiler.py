@@ -1,0 +1,3 @@
+"""Only the Jetson branch has this name."""
+
+on_jetson_l4t = True
