@@ -137,6 +137,7 @@ class EngineStatus(Struct, frozen=True, kw_only=True):
     batch: int
     planned_mib: int | None
     backlog_seconds: float
+    waiting_pieces: int
     busy_seconds: float
     restarts: int
     full_window_retries: int

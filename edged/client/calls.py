@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import msgspec
 import zmq
-from zmq.utils.monitor import parse_monitor_message
 
 from edged.client.address import Address, Local
 from edged.errors import EdgedError
@@ -49,7 +48,7 @@ class Call:
             # pyzmq's default name holds a descriptor's number, which may not have been let go yet.
             f"inproc://edged-call-{next(_calls)}",
         )
-        self.sockets = [self._socket, self._monitor]
+        self.sockets: list[zmq.Socket[bytes]] = [self._socket, self._monitor]
         try:
             address.connect(self._socket, door)
             self._socket.send_multipart([encode(request), *audio])
@@ -77,6 +76,8 @@ class Call:
         self._socket.close()
 
     def _why_unanswered(self) -> str:
+        from zmq.utils.monitor import parse_monitor_message  # Brings asyncio.
+
         if not self._monitor.poll(0):
             return f"edged at {self._address} does not answer. Check its log, or restart it."
         event = parse_monitor_message(self._monitor.recv_multipart())["event"]

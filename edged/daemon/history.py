@@ -224,4 +224,6 @@ def _connect(path: Path) -> sqlite3.Connection:
     # The event loop waits while another program holds a lock.
     database = sqlite3.connect(path, timeout=0.2)
     database.execute("PRAGMA secure_delete = ON")
+    # In KiB. The kernel holds the file's pages already.
+    database.execute("PRAGMA cache_size = -128")
     return database

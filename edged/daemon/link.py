@@ -74,6 +74,7 @@ class EngineLink:
             batch=ready.batch if ready else 1,
             planned_mib=ready.planned_mib if ready else None,
             backlog_seconds=scheduler.backlog / SAMPLE_RATE,
+            waiting_pieces=scheduler.waiting_pieces,
             busy_seconds=round(self._busy_seconds, 3),
             restarts=self._restarts,
             full_window_retries=self._retries,

@@ -1,13 +1,12 @@
 """Decides what the engine does next, and what is given up. No I/O and no clock."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from edged.jobs import Job, Transcript
 
 MAX_WAITING_PIECES = 64
-_STRIKES_ALLOWED = 1
 
 
 class Kind(IntEnum):
@@ -26,13 +25,24 @@ class Lost:
 
 
 @dataclass(eq=False)
+class Strikes:
+    """How many workers have died holding some audio. All passes over one utterance share it."""
+
+    count: int = 0
+
+
+@dataclass(eq=False)
 class Work:
     kind: Kind
     job: Job
     finish: Callable[["Work", Transcript | Lost], None]
     """Called at most once, and never for work that is withdrawn or for a cancelled partial."""
-    strikes: int = 0
-    """How many workers have died holding this audio."""
+    strikes: Strikes = field(default_factory=Strikes)
+
+    @property
+    def is_barred(self) -> bool:
+        """A second chance is only for a result that someone is owed."""
+        return self.strikes.count > (1 if self.kind in (Kind.FINAL, Kind.FILE) else 0)
 
 
 class Scheduler:
@@ -54,6 +64,10 @@ class Scheduler:
         return sum(len(work.job.samples) for work in finals)
 
     @property
+    def waiting_pieces(self) -> int:
+        return len(self._of_kind(Kind.FILE))
+
+    @property
     def is_busy(self) -> bool:
         return bool(self._batch)
 
@@ -70,12 +84,14 @@ class Scheduler:
         return work in self._batch
 
     def add(self, work: Work) -> None:
-        if work.kind is Kind.FILE and len(self._of_kind(Kind.FILE)) >= MAX_WAITING_PIECES:
+        if work.kind is Kind.FILE and self.waiting_pieces >= MAX_WAITING_PIECES:
             self.refused_pieces += 1
-            work.finish(work, Lost("busy"))
-            return
-        self._waiting.append(work)
-        self._bound_backlog()
+            self._lose(work, "busy")
+        elif work.is_barred:
+            self._lose(work, "engine")
+        else:
+            self._waiting.append(work)
+            self._bound_backlog()
 
     def reclassify(self, work: Work, kind: Kind) -> None:
         work.kind = kind
@@ -102,8 +118,8 @@ class Scheduler:
         # The sort is stable, so each source's finals keep their order.
         due.sort(key=lambda work: work.kind)
         # Audio that a worker died holding goes alone, so that a second death convicts only it.
-        for work in due[: 1 if due[0].strikes else size]:
-            if self._batch and (work.strikes or _tier(work) != _tier(due[0])):
+        for work in due[: 1 if due[0].strikes.count else size]:
+            if self._batch and (work.strikes.count or _tier(work) != _tier(due[0])):
                 break
             self._batch.append(work)
             self._waiting.remove(work)
@@ -127,15 +143,12 @@ class Scheduler:
                 work.finish(work, transcript)
 
     def worker_died(self) -> None:
-        _, wanted = self._end_batch()
-        again = []
-        for work in wanted:
-            work.strikes += 1
-            if work.kind in (Kind.FINAL, Kind.FILE) and work.strikes <= _STRIKES_ALLOWED:
-                again.append(work)
-            else:
-                self._lose(work, "engine")
-        self._waiting[:0] = again
+        batch, wanted = self._end_batch()
+        for strikes in {work.strikes for work in batch}:
+            strikes.count += 1
+        self._waiting[:0] = wanted
+        for work in [work for work in self._waiting if work.is_barred]:
+            self._lose(work, "engine")
 
     def abandon(self, kind: Kind, reason: str) -> None:
         running = [work for work in self._wanted() if work.kind is kind]

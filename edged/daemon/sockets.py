@@ -26,7 +26,9 @@ GROUP = "edged"
 # libzmq hangs up on a larger frame before reading it. Below that, too large gets an error reply.
 MAX_FRAME_BYTES: dict[Door, int] = {"events": 1024, "query": 2**16, "control": 2**22}
 _QUEUED_PER_SUBSCRIBER = 1000
-_QUEUED_PER_REQUESTER = 64
+_QUEUED_REQUESTS = 16
+# libzmq can count a queue as full at half of this, and then drops the reply.
+_QUEUED_REPLIES = 256
 _LINGER_MS = 500
 
 _log = logging.getLogger(__name__)
@@ -100,7 +102,7 @@ def _claim(folder: Path) -> Iterator[None]:
         yield
 
 
-def _new_socket(context: zmq.asyncio.Context, door: Door, sockets: Sockets) -> zmq.Socket[bytes]:
+def _new_socket(context: zmq.asyncio.Context, door: Door, sockets: Sockets) -> zmq.Socket[Any]:
     socket: zmq.Socket[Any]
     if door == "events":
         socket = zmq.Socket(context, zmq.PUB)
@@ -108,7 +110,7 @@ def _new_socket(context: zmq.asyncio.Context, door: Door, sockets: Sockets) -> z
         sockets.publishing.append(socket)
     else:
         socket = router = context.socket(zmq.ROUTER)
-        socket.sndhwm = socket.rcvhwm = _QUEUED_PER_REQUESTER
+        socket.rcvhwm, socket.sndhwm = _QUEUED_REQUESTS, _QUEUED_REPLIES
         sockets.answering.append((door, router))
     socket.maxmsgsize = MAX_FRAME_BYTES[door]
     socket.linger = _LINGER_MS

@@ -7,7 +7,7 @@ from functools import partial
 from edged.config import Settings
 from edged.daemon.link import EngineLink
 from edged.daemon.publisher import Publisher
-from edged.daemon.scheduler import Kind, Lost, Work
+from edged.daemon.scheduler import Kind, Lost, Strikes, Work
 from edged.jobs import SAMPLE_RATE, Job, Samples, Transcript
 from edged.protocol import Discard, Gap, Partial, Start
 from edged.speech.detector import SpeechDetector
@@ -30,7 +30,7 @@ class _Utterance:
     """The pass over the present pause's span. Once it has finished, `draft` is its result."""
     early_is_done: bool = False
     paused: bool = False
-    strikes: int = 0
+    strikes: Strikes = field(default_factory=Strikes)
     bounds: tuple[int, int] | None = None
     """Set when it has ended."""
 
@@ -95,7 +95,7 @@ class Utterances:
         self._publisher.publish(Start(**self._origin, utterance=name, start=seconds(start)))
 
     def _ask_for_partial(self, utterance: _Utterance) -> None:
-        if not self._settings.partials or utterance.strikes:
+        if not self._settings.partials:
             return
         if utterance.partial and self._engine.is_running(utterance.partial):
             return
@@ -105,7 +105,7 @@ class Utterances:
 
     def _pause(self, utterance: _Utterance, span: Span) -> None:
         utterance.paused = True
-        if self._settings.early_finals and not utterance.strikes:
+        if self._settings.early_finals and not utterance.strikes.count:
             self._drop_partial(utterance)
             utterance.early = self._submit(utterance, Kind.EARLY, span.samples)
 
@@ -144,8 +144,7 @@ class Utterances:
         if utterance.bounds:
             self._close(utterance, utterance.bounds, outcome)
         elif isinstance(outcome, Lost):
-            # From here on it is tried only once more, as a final.
-            utterance.strikes, utterance.early = work.strikes, None
+            utterance.early = None
         else:
             utterance.draft = outcome
             utterance.early_is_done = work is utterance.early

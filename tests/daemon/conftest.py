@@ -1,0 +1,17 @@
+import pytest
+
+from tests.rigs.daemon import Daemon
+
+
+@pytest.fixture
+def idle():
+    """A daemon that is yet to be started."""
+    with Daemon() as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def finals_only(idle):
+    """A daemon that gives the engine each utterance exactly once."""
+    idle.configure(partials=False, early_finals=False)
+    return idle

@@ -1,0 +1,73 @@
+"""An engine worker with no model: its transcript is the length of the audio.
+
+It obeys DOUBLE_DIR/behaviour.json, which it reads before each batch, and writes what it was given
+to DOUBLE_DIR/batches. Exceptions go through the real worker's handler.
+"""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+from edged.daemon import worker
+from edged.jobs import Batch, Done, Progress, Ready, Transcript
+
+FOLDER = Path(os.environ["DOUBLE_DIR"])
+BEHAVIOUR = FOLDER / "behaviour.json"
+
+
+def behaviour():
+    try:
+        return json.loads(BEHAVIOUR.read_text())
+    except FileNotFoundError:
+        return {}
+
+
+def fail(fault):
+    if fault == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if fault == "cuda":
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+    if fault == "memory":
+        raise RuntimeError('NVML_SUCCESS == r INTERNAL ASSERT FAILED at "CUDACachingAllocator.cpp"')
+    while fault == "hang":
+        time.sleep(60)
+
+
+def answer(link, jobs):
+    wanted = behaviour()
+    with (FOLDER / "batches").open("a") as log:
+        rows = [[len(job.samples), job.partial, job.draft and job.draft.text] for job in jobs]
+        print(json.dumps(rows), file=log)
+    if "fault" in wanted and any(len(job.samples) > wanted.get("over", 0) for job in jobs):
+        if wanted.get("once"):
+            BEHAVIOUR.unlink()
+        fail(wanted["fault"])
+    while behaviour().get("hold"):
+        if link.has_message():
+            return None
+        time.sleep(0.002)
+    return tuple(
+        Transcript(wanted.get("text", f"heard {len(job.samples)} samples"), "en", 0.9, (1,))
+        for job in jobs
+    )
+
+
+def serve(link):
+    link.receive()
+    link.send(Progress("Loading the double"))
+    while behaviour().get("building"):
+        time.sleep(0.02)
+    fail(behaviour().get("fault_at_start"))
+    link.send(Ready("cpu", "double", ("en", "de"), 4, "none", 0))
+    while True:
+        if isinstance(message := link.receive(), Batch):
+            began = time.monotonic()
+            transcripts = answer(link, message.jobs)
+            link.send(Done(transcripts, behaviour().get("seconds", time.monotonic() - began)))
+
+
+if __name__ == "__main__":
+    worker.serve = serve
+    worker.main()
