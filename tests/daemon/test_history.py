@@ -1,3 +1,4 @@
+import os
 import resource
 import sqlite3
 import stat
@@ -103,6 +104,18 @@ def test_replay_by_age_and_in_pages(settings):
         assert held(history, after=200, through=201) == [201]
 
 
+def test_a_write_that_could_not_be_rolled_back_does_not_damage_the_next_file(settings):
+    with closing(History(settings)) as history:
+        record(history, 200)
+        with no_file_grows_past(40_000):
+            record(history, 1)
+        record(history, 1)
+        history.tidy()
+        record(history, 1)
+        assert history.status().state == "recording"
+        assert held(history, after=200) == [201, 202, 203]
+
+
 def test_a_full_disk_loses_nothing_and_the_file_returns_with_the_space(settings):
     with closing(History(settings)) as history:
         with no_file_grows_past(40_000):
@@ -142,7 +155,10 @@ def test_a_later_format_is_set_aside_unharmed(settings):
     with closing(History(settings)) as history:
         record(history, 1)
         assert held(history) == [1]
-    assert path.with_name("history.db.old").read_bytes() == original
+        assert (aside := path.with_name("history.db.old")).read_bytes() == original
+        os.utime(aside, (0, 0))
+        history.tidy()
+        assert not aside.exists()
 
 
 def test_live_transcription_outlasts_damage_and_a_full_disk(idle):
