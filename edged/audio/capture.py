@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import count
 
 from edged.audio import microphone
 from edged.audio.files import read_file
@@ -15,14 +16,15 @@ _RETRY_SECONDS = 1
 
 
 def _record(parent: Channel, source: SourceSettings) -> None:
-    while True:
+    for attempt in count():
         try:
+            if attempt:
+                microphone.rescan()
             for message in microphone.record(source):
                 parent.send(message)
         except InputError as error:
             parent.send(Unavailable(error.fault, str(error)))
         time.sleep(_RETRY_SECONDS)
-        microphone.rescan()
 
 
 def _play(parent: Channel, request: CaptureRequest) -> None:

@@ -29,10 +29,12 @@ def read_file(path: str, channel: int | None = None, frame_size: int = FRAME) ->
             "failed", f"Cannot read {path}: {error.strerror}. Check the path."
         ) from None
     except av.FFmpegError:
-        problem = f"is damaged after {decoded / SAMPLE_RATE:.1f} s" if decoded else "is not audio"
-        raise InputError(
-            "failed", f"{path} {problem}, as FFmpeg reads it. Export it as WAV or FLAC."
-        ) from None
+        problem = (
+            f"is damaged after {decoded / SAMPLE_RATE:.1f} s"
+            if decoded
+            else "is not audio that FFmpeg can read"
+        )
+        raise InputError("failed", f"{path} {problem}. Export it as WAV or FLAC.") from None
 
 
 def _format_of(frame: av.AudioFrame) -> tuple[int, str, str]:

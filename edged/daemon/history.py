@@ -87,6 +87,9 @@ class History:
     def tidy(self) -> None:
         """Forgets what is too old, and goes back to the file if it had to be left."""
         self._transact(self._prune)
+        with suppress(OSError):
+            if self._aside.stat().st_mtime < time.time() - self._max_seconds:
+                _remove(self._aside)
         if self._fault:
             with suppress(*_FAULTS):
                 self._move_to_file()
@@ -130,6 +133,7 @@ class History:
         # Left in place, the file would hand the next daemon numbers that this one goes on to use.
         with suppress(OSError):
             self._path.replace(self._aside)
+            _journal(self._path).replace(_journal(self._aside))
         self._fault = (
             f"Cannot use {self._path} ({first_line(error)}), so finals are kept in memory. "
             "Check the folder's space and permissions."
@@ -153,13 +157,14 @@ class History:
 
     def _move_to_file(self) -> None:
         draft = self._path.with_name("history.db.new")
-        draft.unlink(missing_ok=True)
+        _remove(draft)
         try:
             with closing(_connect(draft)) as copy:
                 self._database.backup(copy)
+            _remove(self._path)
             draft.replace(self._path)
         finally:
-            draft.unlink(missing_ok=True)
+            _remove(draft)
         try:
             database = _connect(self._path)
         except _FAULTS:
@@ -169,7 +174,7 @@ class History:
         self._database, self._fault = database, ""
         _log.info("Recording finals in %s again", self._path)
         if self._holds_what_is_aside:
-            self._aside.unlink(missing_ok=True)
+            _remove(self._aside)
 
     def _prune(self) -> None:
         # Ids rise by one, and only the lowest are ever deleted.
@@ -215,6 +220,16 @@ class History:
             {"source": source, "cutoff": time.time() - age_seconds},
         ).fetchone()
         return int(seq)
+
+
+def _journal(path: Path) -> Path:
+    """Left behind by a failed write. SQLite would roll it into the next file of the same name."""
+    return path.with_name(f"{path.name}-journal")
+
+
+def _remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    _journal(path).unlink(missing_ok=True)
 
 
 def _connect(path: Path) -> sqlite3.Connection:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 
 from edged.config import Settings
@@ -29,6 +30,7 @@ _BUILD_STEP_SECONDS = 3600
 _RELOAD_STEP_SECONDS = 300
 _IDLE_SECONDS = 10
 _LONGEST_BACKOFF_SECONDS = 30
+_STEADY_SECONDS = 300
 _PROGRESS_LOG_SECONDS = 5
 
 _log = logging.getLogger(__name__)
@@ -124,6 +126,7 @@ class EngineLink:
     async def run(self) -> None:
         """Until cancelled. Raises `EdgedError` if the first worker cannot start."""
         while True:
+            began = time.monotonic()
             async with start_child(self._module) as worker:
                 self._worker = worker
                 try:
@@ -137,7 +140,8 @@ class EngineLink:
                 self.abandon(Kind.FILE, "engine")
             self._scheduler.worker_died()
             self._restarts += 1
-            self._failures += 1
+            has_lasted = self.state == "ready" and time.monotonic() - began > _STEADY_SECONDS
+            self._failures = 1 if has_lasted else self._failures + 1
             delay = backoff_seconds(self._failures, _LONGEST_BACKOFF_SECONDS)
             _log.error("%s Replacing it in %.1f s.", reason, delay)
             self._become("restarting", reason)

@@ -155,7 +155,8 @@ def test_a_later_format_is_set_aside_unharmed(settings):
     with closing(History(settings)) as history:
         record(history, 1)
         assert held(history) == [1]
-        assert (aside := path.with_name("history.db.old")).read_bytes() == original
+        aside = path.with_name("history.db.old")
+        assert aside.read_bytes() == original
         os.utime(aside, (0, 0))
         history.tidy()
         assert not aside.exists()
