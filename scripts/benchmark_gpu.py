@@ -123,6 +123,7 @@ def main() -> None:
     if arguments.sms:
         from torch.cuda.green_contexts import GreenContext
 
+        global context  # It must outlive our graphs and buffers.
         context = GreenContext.create(num_sms=arguments.sms, device_id=0)
         context.set_context()
         torch.cuda.set_stream(context.Stream())

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from edged.engine.machine import find_gpu
+
 
 @pytest.fixture(scope="session")
 def state_dir(tmp_path_factory):
@@ -13,3 +15,8 @@ def state_dir(tmp_path_factory):
         patch.setenv("EDGED_STATE_DIR", str(folder))
         subprocess.run(command, check=True)
     return folder
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not find_gpu():
+        pytest.skip("needs an NVIDIA GPU")

@@ -1,5 +1,6 @@
 """The `cpu` back end: our model in float32, with int8 matrix products."""
 
+import ctypes
 import warnings
 from collections.abc import Callable
 
@@ -10,32 +11,42 @@ from edged.backends.interface import Backend
 from edged.backends.native import NativeBackend
 from edged.backends.runners import Runner
 from edged.engine.manifest import Site
+from edged.engine.plan import MIB
 from edged.jobs import Progress
 from edged.whisper.ops import Linear, Ops, finish
 from edged.whisper.weights import Matrix
 
 WIDTHS = tuple(range(1, 65))
 
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+
 
 class CpuOps(Ops):
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"), torch.float32)
+        on_x86 = "fbgemm" in torch.backends.quantized.supported_engines
+        torch.backends.quantized.engine = "fbgemm" if on_x86 else "qnnpack"
 
     def linear(self, matrix: Matrix, few_rows: bool = False) -> Linear:
-        if matrix.weight.dtype != torch.int8:
+        if matrix.weight.is_floating_point():
             return super().linear(matrix, few_rows)
+        bias, zero_points = matrix.bias, torch.zeros(len(matrix.scale), dtype=torch.long)
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+            # Deprecated, but what replaces it is slower than float32 without AVX-512.
+            warnings.simplefilter("ignore", UserWarning)
             weight = torch._make_per_channel_quantized_tensor(
-                matrix.weight, matrix.scale.double(), torch.zeros(len(matrix.scale)).long(), 0
+                matrix.weight, matrix.scale.double(), zero_points, 0
             )
         packed = torch.ops.quantized.linear_prepack(weight, None)
-        bias = matrix.bias
 
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
-            scale = x.abs().amax(dim=1, keepdim=True)
+            # The product quantises its whole input to one scale, in 7 bits so that AVX2's 16-bit
+            # sums cannot saturate. Scaling each row first keeps one loud row from drowning the rest.
+            scale = x.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
             product = torch.ops.quantized.linear_dynamic(x / scale, packed, True)
-            return finish(torch.addcmul(bias, product, scale), gelu, residual)
+            return finish(torch.addcmul(bias, product, scale, out=product), gelu, residual)
 
         return apply
 
@@ -46,4 +57,10 @@ def prepare(site: Site, report: Callable[[Progress], None]) -> None:
 
 def load(site: Site, poll: Callable[[], None]) -> Backend:
     ops = CpuOps()
-    return NativeBackend(site, ops, Runner(ops.device), WIDTHS, poll)
+    backend = NativeBackend(site, ops, Runner(ops.device), WIDTHS, poll)
+    # Keep the workspace between layers, instead of faulting each activation in afresh.
+    libc = ctypes.CDLL(None)
+    libc.malloc_trim(0)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
+    libc.mallopt(_M_TRIM_THRESHOLD, 256 * MIB)
+    return backend

@@ -31,8 +31,7 @@ class Builder:
     def __init__(
         self, state_dir: Path, selection: Selection, report: Callable[[Progress], None]
     ) -> None:
-        # Triton compiles into a cache, and a service has no home to keep one in.
-        os.environ.setdefault("TRITON_CACHE_DIR", str(state_dir / "triton"))
+        _configure_libraries(state_dir)
         self._engine = EngineFolder(state_dir, selection.model)
         self._selection = selection
         self._report = report
@@ -141,6 +140,15 @@ class Builder:
             )
             write_manifest(folder, part)
         return part
+
+
+def _configure_libraries(state_dir: Path) -> None:
+    """For this process and its children. It takes effect only before torch is imported."""
+    # Triton compiles into a cache, and a service has no home to keep one in.
+    os.environ.setdefault("TRITON_CACHE_DIR", str(state_dir / "triton"))
+    # By default an OpenMP thread spins for milliseconds while it waits for the others. On a
+    # machine that is busy with other programs, that makes each token tens of times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def _same_size(first: Plan, second: Plan) -> bool:

@@ -39,6 +39,8 @@ def build(
     from edged.build.selection import select
     from edged.engine.failures import explain
 
+    if module and not plan:
+        raise EdgedError("An engine is built on the device that runs it; add --plan to --module.")
     request = load_settings(
         config, model=model, backend=backend, memory_mib=memory_mib
     ).engine_request()

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from edged.cli.bench import bench
 from edged.cli.build import build
 from edged.cli.devices import devices
 from edged.cli.doctor import doctor
@@ -23,6 +24,7 @@ app.command()(transcribe)
 app.command()(build)
 app.command()(devices)
 app.command()(doctor)
+app.command()(bench)
 app.command()(keys)
 
 

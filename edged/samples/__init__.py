@@ -1,4 +1,4 @@
-"""Bundled synthetic speech, made with Piper's en_US-ljspeech-medium voice: 16 kHz, mono, 16-bit."""
+"""Bundled synthetic speech, made with Piper's en_US-ljspeech-medium voice."""
 
 import wave
 from pathlib import Path
@@ -9,10 +9,12 @@ from edged.jobs import Samples
 
 CALIBRATION = Path(__file__).with_name("calibration.wav")
 CHECK = Path(__file__).with_name("check.wav")
+ERRAND = Path(__file__).with_name("errand.opus")
 CHECK_TEXT = "The robot is ready to listen, and the kitchen light is on."
 
 
 def read_sample(path: Path) -> Samples:
+    """A WAV file of ours: 16 kHz, mono, 16-bit."""
     with wave.open(str(path)) as recording:
         pcm = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
     return (pcm / 32768).astype(np.float32)

@@ -35,12 +35,14 @@ class Reference:
 
     @cached_property
     def _model(self) -> Any:
-        return WhisperForConditionalGeneration.from_pretrained(self._hub_id, dtype=torch.float32)
+        torch.backends.cudnn.allow_tf32 = False
+        model = WhisperForConditionalGeneration.from_pretrained(self._hub_id, dtype=torch.float32)
+        return model.to("cuda" if torch.cuda.is_available() else "cpu")
 
     @torch.inference_mode()
     def _run(self, samples: np.ndarray) -> tuple[str, str]:
         features = self._processor(samples, sampling_rate=RATE, return_tensors="pt").input_features
-        encoded = self._model.get_encoder()(features)
+        encoded = self._model.get_encoder()(features.to(self._model.device))
         language = self._processor.decode(self._model.detect_language(encoder_outputs=encoded))
         tokens = self._model.generate(
             encoder_outputs=encoded, language=language, task="transcribe", max_new_tokens=MAX_TOKENS

@@ -1,0 +1,1 @@
+"""Measures this machine: the engine alone, and the whole daemon."""

@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from edged.backends.loading import load_transcriber
+from edged.backends.native import NativeBackend
+from edged.backends.runners import Runner
+from edged.errors import EdgedError
+from edged.jobs import MAX_JOB_SAMPLES, Job
+from edged.whisper.hypothesis import Hypothesis
+from edged.whisper.ops import Ops
+from edged.whisper.transcriber import Transcriber
+from edged.whisper.vocabulary import Vocabulary
+from tests.recordings import TEXTS, samples_of, words
+
+
+def transcribe(transcriber, samples, **options):
+    return transcriber.transcribe([Job(samples, **options)])[0]
+
+
+@pytest.mark.parametrize("name", ["door", "weather", "story"])
+def test_hears_the_words_with_cached_padding(transcriber, name):
+    transcript = transcribe(transcriber, samples_of(name))
+    assert words(transcript.text) == words(TEXTS[name])
+    assert (transcript.language, transcript.retried) == ("en", False)
+    assert 0.5 < transcript.confidence <= 1
+
+
+def test_a_batch_keeps_its_utterances_and_languages_apart(transcriber):
+    names = ["story", "door", "weather"]
+    jobs = [Job(samples_of(name)) for name in names]
+    *english, german = transcriber.transcribe([*jobs, Job(samples_of("door"), ("de",))])
+    assert [words(t.text) for t in english] == [words(TEXTS[name]) for name in names]
+    assert german.language == "de"
+
+
+@pytest.mark.parametrize("widths", [(1, 4, 8), (1, 64)])
+def test_no_draft_changes_the_result(site, widths):
+    # Without quantised activations, whose rounding depends on the other rows of a pass.
+    ops = Ops(torch.device("cpu"), torch.float32)
+    backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
+    transcriber = Transcriber(backend, Vocabulary(site.weights), lambda: None)
+    samples = samples_of("story")
+    plain = transcribe(transcriber, samples)
+    tokens = plain.tokens
+    drafts = [tokens, tokens[:12], (*tokens[:9], 1000, *tokens[10:]), tokens * 20]
+    drafts = [replace(plain, tokens=draft) for draft in drafts] + [replace(plain, language="fr")]
+    for draft in drafts:
+        result = transcribe(transcriber, samples, draft=draft)
+        assert (result.tokens, result.language) == (tokens, "en")
+        assert result.confidence == pytest.approx(plain.confidence, abs=1e-3)
+
+
+def test_a_correct_draft_takes_one_pass(site):
+    transcriber = load_transcriber(site)
+    draft = transcribe(transcriber, samples_of("door"))
+    feed, passes = transcriber.backend.feed, []
+    transcriber.backend.feed = lambda *fed: passes.append(fed) or feed(*fed)
+    assert transcribe(transcriber, samples_of("door"), draft=draft).tokens == draft.tokens
+    assert len(passes) == 1
+
+
+def test_an_allow_list_bounds_the_language(transcriber):
+    assert transcribe(transcriber, samples_of("door"), languages=("de", "en")).language == "en"
+    assert transcribe(transcriber, samples_of("door"), languages=("de", "fr")).language != "en"
+    with pytest.raises(EdgedError, match="no language 'xx'"):
+        transcribe(transcriber, samples_of("door"), languages=("xx",))
+
+
+def test_an_unsure_final_is_redone_with_the_full_window_but_a_partial_is_not(transcriber):
+    backwards = samples_of("weather")[::-1].copy()
+    assert transcribe(transcriber, backwards, languages=("en",)).retried
+    assert not transcribe(transcriber, backwards, languages=("en",), partial=True).retried
+
+
+def test_abandoned_work_leaves_no_trace(site):
+    patience = [10**9]
+
+    def poll():
+        patience[0] -= 1
+        if patience[0] < 0:
+            raise TimeoutError
+
+    transcriber = load_transcriber(site, poll)
+    for patience[0] in (2, 9):  # Within the encoder, then within the decoder.
+        with pytest.raises(TimeoutError):
+            transcribe(transcriber, samples_of("story"))
+        patience[0] = 10**9
+        assert words(transcribe(transcriber, samples_of("door")).text) == words(TEXTS["door"])
+
+
+def test_takes_a_whole_window_and_no_more(transcriber):
+    door = samples_of("door")
+    window = np.pad(door, (0, MAX_JOB_SAMPLES - len(door)))
+    assert words(transcribe(transcriber, window).text) == words(TEXTS["door"])
+    with pytest.raises(ValueError, match="longer"):
+        transcribe(transcriber, np.pad(window, (0, 1)))
+
+
+def test_text_never_holds_half_a_character(transcriber):
+    vocabulary, text = transcriber.vocabulary, "鬱蒼とした森を歩く"
+    tokens = vocabulary._tokenizer.encode(text, add_special_tokens=False).ids
+    assert len(tokens) > len(text)
+    assert all(text.startswith(vocabulary.text_of(tokens[:end])) for end in range(len(tokens)))
+
+
+def decoded(tokens, seconds):
+    hypothesis = Hypothesis([-1], 1, end_token=0, audio_samples=seconds * 16000)
+    for token in tokens:
+        if not hypothesis.finished:
+            hypothesis.add(token, -0.1)
+    return hypothesis
+
+
+def test_a_loop_is_cut_to_one_turn_and_a_spoken_repetition_is_kept():
+    looping = decoded([7, 8, *[1, 2, 3] * 100], seconds=20)
+    assert (looping.text_tokens, looping.ran_away) == ([7, 8, 1, 2, 3], True)
+    no_no_no = decoded([*[1, 2] * 5, 0], seconds=2)
+    assert (no_no_no.text_tokens, no_no_no.ran_away) == ([1, 2] * 5, False)
+
+
+def test_tokens_are_capped_by_the_audio_and_by_the_model():
+    assert len(decoded(range(1, 999), seconds=1).text_tokens) < 50
+    assert len(decoded(range(1, 999), seconds=30).tokens) <= 446
