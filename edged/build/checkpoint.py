@@ -2,6 +2,7 @@
 
 import errno
 import inspect
+import io
 import json
 import logging
 from collections.abc import Callable
@@ -103,7 +104,9 @@ class Checkpoint:
 
         class Reporter(tqdm):  # type: ignore[misc]
             def __init__(self, **options: Any) -> None:
-                super().__init__(total=options.get("total"), initial=options.get("initial", 0))
+                total, initial = options.get("total"), options.get("initial", 0)
+                # On closing it writes a newline, which would be a blank line in the log.
+                super().__init__(total=total, initial=initial, file=io.StringIO())
 
             def display(self, *_: Any, **__: Any) -> None:
                 if self.total:
