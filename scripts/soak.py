@@ -142,6 +142,8 @@ def endure(
         while daemon.source().seconds < hours * 3600 * (step + 1) / faults:
             time.sleep(0.1)
         footprints.append(footprint(daemon.process.pid))
+        if statuses := [each.returncode for each in audiences if each.poll() is not None]:
+            sys.exit(f"A process of subscribers ended with {statuses[0]}")
         if step % stall == 0:
             for index, audience in enumerate(audiences):
                 is_stalled = index == step // stall % len(audiences)

@@ -1,7 +1,8 @@
 """What passes between the supervisor and a capture child. Importable without PortAudio.
 
 The child receives one `CaptureRequest`. It sends `Unavailable` until it can send `Opened`, then
-`Audio`. A file waits for `Play` first, and ends with `Finished`.
+`Audio`, at the latest `Pace` that it was given. A file waits for its first `Pace`, and ends with
+`Finished`.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from edged.errors import EdgedError
 from edged.jobs import Samples
 
 FRAME = 512
-"""Samples in one `Audio`, and in one step of the speech detector: 32 ms."""
+"""Samples in one step of the speech detector: 32 ms."""
 
 Fault = Literal["absent", "busy", "forbidden", "unplugged", "hung", "failed"]
 
@@ -42,8 +43,9 @@ class Unavailable:
 
 
 @dataclass(frozen=True)
-class Play:
-    pass
+class Pace:
+    frames: int
+    """In each `Audio`."""
 
 
 @dataclass(frozen=True)

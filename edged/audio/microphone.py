@@ -1,9 +1,10 @@
 """The only user of PortAudio, which starts when it is imported, and can hang or abort."""
 
 import time
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from edged.audio.devices import Device, busy, choose, explain_missing, plan_channels
 from edged.audio.messages import FRAME, Audio, InputError, Opened
@@ -44,8 +45,8 @@ def rescan() -> None:
     portaudio._initialize()
 
 
-def record(source: SourceSettings) -> Iterator[Opened | Audio]:
-    """Runs until it raises `InputError`."""
+def record(source: SourceSettings, pace: Callable[[], int]) -> Iterator[Opened | Audio]:
+    """Runs until it raises `InputError`. `pace` gives the number of frames to read next."""
     portaudio = _portaudio()
     device = choose(list_devices(), source.input)
     if device is None:
@@ -66,22 +67,23 @@ def record(source: SourceSettings) -> Iterator[Opened | Audio]:
     try:
         stream.start()
         yield Opened(f"{device.label}, {rate} Hz, {channels} ch")
-        yield from _read(stream, rate, channel)
+        yield from _read(stream, rate, channel, pace)
     except portaudio.PortAudioError:
         raise InputError("unplugged", f"{device.name} went away. Plug it in again.") from None
     finally:
         stream.close()
 
 
-def _read(stream: Any, rate: int, channel: int | None) -> Iterator[Audio]:
+def _read(stream: Any, rate: int, channel: int | None, pace: Callable[[], int]) -> Iterator[Audio]:
     resampler = Resampler(rate, channel)
-    taken = 0
+    frames = taken = 0
     overflowed = False
-    for frames in count(1):
+    while True:
+        frames += pace()
         goal = round((frames * FRAME / SAMPLE_RATE + _LOOKAHEAD_SECONDS) * rate)
         block, dropped = stream.read(goal - taken)
         taken = goal
         overflowed |= dropped
-        for samples in resampler.feed(block):
-            yield Audio(samples, time.monotonic(), overflowed)
+        if resampled := resampler.feed(block):
+            yield Audio(np.concatenate(resampled), time.monotonic(), overflowed)
             overflowed = False

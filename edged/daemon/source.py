@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edged.audio.messages import Audio, CaptureRequest, Finished, Opened, Play, Unavailable
+from edged.audio.messages import Audio, CaptureRequest, Finished, Opened, Pace, Unavailable
 from edged.config import Settings, names_a_file
 from edged.daemon.child import Child, backoff_seconds, start_child
 from edged.daemon.link import EngineLink
@@ -20,6 +20,9 @@ from edged.speech.segmenter import SILENCE_DB, level_db
 
 CAPTURE_MODULE = "edged.audio.capture"
 
+# Waking is most of the cost of listening, so in silence audio comes three frames at a time.
+_IDLE_PACE = Pace(3)
+_SPEECH_PACE = Pace(1)
 _START_SECONDS = 10
 _AUDIO_SECONDS = 1.5
 _LONGEST_BACKOFF_SECONDS = 1
@@ -109,6 +112,7 @@ class Source:
             return True
         child.send(CaptureRequest(self._settings, self.utterances.position))
         child.expect(_START_SECONDS)
+        pace = None
         async for message in child.messages():
             match message:
                 case Audio():
@@ -116,12 +120,15 @@ class Source:
                     # Words heard during a long build would be acted on minutes late.
                     if self._engine.loaded.is_set():
                         self._hear(message)
+                    wanted = _SPEECH_PACE if self.utterances.speaking else _IDLE_PACE
+                    if wanted != pace:
+                        child.send(pace := wanted)
                 case Opened(device):
                     self._device = device
                     if self._is_file:
                         child.expect(None)
                         await self._engine.loaded.wait()
-                        child.send(Play())
+                        child.send(pace := _IDLE_PACE)
                         child.expect(_START_SECONDS)
                 case Unavailable():
                     child.expect(_START_SECONDS)

@@ -20,6 +20,8 @@ def main():
     pipe = os.open(Path(os.environ["DOUBLE_DIR"], name), os.O_RDWR)
     parent.send(Opened(name))
     while True:
+        while parent.has_message():
+            parent.receive()
         # With nothing to say it still sends the odd frame, so as not to be taken for hung.
         has_audio = select.select([pipe], [], [], 0.5)[0]
         data = os.read(pipe, FRAME_BYTES) if has_audio else bytes(FRAME_BYTES)

@@ -52,6 +52,8 @@ def main():
     for slot in count(position // SLOT):
         audio = audio_of(slot)
         while (offset := position - slot * SLOT) < SLOT:
+            while parent.has_message():
+                parent.receive()
             pace = Path(os.environ["DOUBLE_DIR"], "pace").read_text()
             block = audio[offset : offset + (_BLOCK if pace == "fast" else 4 * FRAME)]
             position += len(block)
