@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any
 
 import av
 import numpy as np
@@ -10,13 +11,18 @@ from edged.audio.messages import FRAME, InputError
 from edged.audio.resample import Resampler
 from edged.jobs import SAMPLE_RATE, Samples
 
+# PyAV 19, which needs Python 3.12, accepts tags in any encoding and has dropped this option.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+
 
 def read_file(path: str, channel: int | None = None, frame_size: int = FRAME) -> Iterator[Samples]:
     """The first audio track, in frames. A `channel` of None mixes them all."""
     decoded = 0
     try:
         # The prefix keeps FFmpeg from taking a name with a colon in it for a URL.
-        with av.open(f"file:{path}", metadata_errors="replace") as container:
+        with av.open(f"file:{path}", **_ANY_TAGS) as container:
             if not container.streams.audio:
                 raise InputError("failed", f"{path} has no sound in it. Give an audio file.")
             # Joined MP3s and broadcasts change format part-way.
