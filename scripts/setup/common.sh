@@ -132,7 +132,8 @@ prepare_checkout() {
     if [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]]; then
         prepare_venv "$venv"
         say "Installing edged[$1] and its dependencies"
-        pip_install "$venv" --editable "${CHECKOUT}[$1]" ||
+        PYTHONWARNINGS="ignore:Editable installation" \
+            pip_install "$venv" --editable "${CHECKOUT}[$1]" ||
             die "pip could not install edged. Fix the error above and try again."
         echo "$wanted" >"$stamp"
     fi

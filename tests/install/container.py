@@ -79,7 +79,8 @@ def _base_system():
 def _network_files(folder):
     """A tree to lay over the base system."""
     assignments = " ".join(f'"{name}={value}"' for name, value in NETWORK.items())
-    files = {name: Path(name).read_text() for name in ("/etc/resolv.conf", CERTIFICATES)}
+    shared = ("/etc/hosts", "/etc/resolv.conf", CERTIFICATES)
+    files = {name: Path(name).read_text() for name in shared}
     files["/etc/systemd/system.conf"] = f"[Manager]\nDefaultEnvironment={assignments}\n"
     # So that they outlast the next update-ca-certificates.
     files["/usr/local/share/ca-certificates/host.crt"] = files[CERTIFICATES]

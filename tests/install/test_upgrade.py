@@ -52,6 +52,14 @@ def test_a_refusal_is_one_line_and_changes_nothing(machine, user, options, compl
     assert machine.path(CONFIG).read_text() == settings
 
 
+def test_an_old_jetpack_is_refused(machine):
+    machine.write("/etc/nv_tegra_release", "# R36 (release), REVISION: 3.0, GCID: 1\n")
+    refused = machine.run(f"{CLONE}/scripts/install", check=False)
+    machine.run("rm /etc/nv_tegra_release")
+    assert refused.returncode == 1
+    assert "This board has L4T 36.3. Flash JetPack 6.1" in refused.stderr
+
+
 def test_uninstall_keeps_settings_and_engine_until_purged(machine):
     settings, engine = machine.path(CONFIG).read_text(), machine.output(ENGINE_FILES)
 
