@@ -3,6 +3,7 @@
 import ctypes
 import warnings
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -21,6 +22,33 @@ WIDTHS = tuple(range(1, 65))
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+
+# Seven bits, since AVX2's 16-bit sums would saturate with eight.
+_LOWEST, _HIGHEST = -64, 63
+
+
+def _multiply(x: Tensor, packed: torch.ScriptObject) -> Tensor:
+    product: Tensor = torch.ops.quantized.linear_dynamic(x, packed, True)
+    return product
+
+
+@cache
+def _range_row(width: int) -> Tensor:
+    """A row that spans the quantiser's range, so that its steps fall on whole numbers."""
+    return torch.linspace(_LOWEST, _HIGHEST, width)[None]
+
+
+def _multiply_twice(x: Tensor, packed: torch.ScriptObject) -> Tensor:
+    """The product of `x`, between -1 and 1, to 14 bits: a second row carries the first's error.
+
+    A few rows cost little, since the time goes on reading the weights. It also makes each row
+    independent of the others, so that a draft is verified exactly as it would be decoded.
+    """
+    levels = x * _HIGHEST
+    coarse = levels.round()
+    fine = levels.sub_(coarse).mul_(2 * _HIGHEST)
+    both = _multiply(torch.cat([coarse, fine, _range_row(x.shape[1])]), packed)
+    return torch.add(both[: len(x)], both[len(x) : -1], alpha=1 / (2 * _HIGHEST)).div_(_HIGHEST)
 
 
 class CpuOps(Ops):
@@ -41,11 +69,13 @@ class CpuOps(Ops):
             )
         packed = torch.ops.quantized.linear_prepack(weight, None)
 
+        multiply = _multiply_twice if few_rows else _multiply
+
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
-            # The product quantises its whole input to one scale, in 7 bits so that AVX2's 16-bit
-            # sums cannot saturate. Scaling each row first keeps one loud row from drowning the rest.
+            # The product quantises its whole input to one scale. Scaling each row first keeps one
+            # loud row from drowning the rest.
             scale = x.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
-            product = torch.ops.quantized.linear_dynamic(x / scale, packed, True)
+            product = multiply(x / scale, packed)
             return finish(torch.addcmul(bias, product, scale, out=product), gelu, residual)
 
         return apply
@@ -60,7 +90,6 @@ def load(site: Site, poll: Callable[[], None]) -> Backend:
     backend = NativeBackend(site, ops, Runner(ops.device), WIDTHS, poll)
     # Keep the workspace between layers, instead of faulting each activation in afresh.
     libc = ctypes.CDLL(None)
-    libc.malloc_trim(0)
     libc.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
     libc.mallopt(_M_TRIM_THRESHOLD, 256 * MIB)
     return backend

@@ -1,5 +1,7 @@
 """From an engine on disk to a `Transcriber`."""
 
+import ctypes
+import gc
 import importlib
 from collections.abc import Callable
 from typing import cast
@@ -18,4 +20,8 @@ def load_transcriber(
     site: Site, poll: Callable[[], None] = lambda: None, full_window: bool = False
 ) -> Transcriber:
     backend = backend_module(site.plan.backend).load(site, poll)
-    return Transcriber(backend, Vocabulary(site.weights), poll, full_window)
+    transcriber = Transcriber(backend, Vocabulary(site.weights), poll, full_window)
+    # Loading leaves freed memory in glibc's heap, which the rest of the board could use.
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return transcriber

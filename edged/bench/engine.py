@@ -24,7 +24,8 @@ _FEWEST_RUNS, _MOST_RUNS = 3, 21
 
 
 class Worker:
-    def __init__(self, link: channel.Channel, report: Callable[[Progress], None]) -> None:
+    def __init__(self, pid: int, link: channel.Channel, report: Callable[[Progress], None]) -> None:
+        self.pid = pid
         self._link = link
         self._report = report
         self.ready: Ready = self._answer()
@@ -62,7 +63,7 @@ def start_worker(request: EngineRequest, report: Callable[[Progress], None]) -> 
     try:
         link = channel.Channel(connection)
         link.send(request)
-        yield Worker(link, report)
+        yield Worker(child.pid, link, report)
     finally:
         child.kill()
         child.wait()

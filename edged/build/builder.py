@@ -127,7 +127,7 @@ class Builder:
                 self._engine.weights, folder, self._read_weights().dimensions, plan, kernels
             )
             run_step("prepare_backend", self._report, site)
-            seconds, used_mib = run_step("check_backend", self._report, site)
+            seconds = run_step("check_backend", self._report, site)
             part = BackendManifest(
                 format=BACKEND_FORMAT,
                 weights=self._engine.weights_hash(),
@@ -135,7 +135,6 @@ class Builder:
                 plan=plan,
                 kernels=kernels,
                 check_seconds=seconds,
-                peak_mib=used_mib,
                 hashes=hash_folder(folder),
             )
             write_manifest(folder, part)

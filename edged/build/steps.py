@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from edged.backends.loading import backend_module, load_transcriber
-from edged.backends.usage import memory_in_use_mib
 from edged.build.calibrate import calibrate
 from edged.build.checkpoint import Checkpoint
 from edged.build.convert import convert
@@ -32,8 +31,8 @@ def prepare_backend(report: Callable[[Progress], None], site: Site) -> None:
     backend_module(site.plan.backend).prepare(site, report)
 
 
-def check_backend(report: Callable[[Progress], None], site: Site) -> tuple[float, int]:
-    """Transcribes the bundled sample. Returns the seconds that took, and the MiB in use."""
+def check_backend(report: Callable[[Progress], None], site: Site) -> float:
+    """Transcribes the bundled sample. Returns the seconds that took."""
     report(Progress(f"Checking the {site.plan.backend} engine"))
     transcriber = load_transcriber(site)
     job = Job(read_sample(CHECK), languages=("en",), partial=True)
@@ -47,4 +46,4 @@ def check_backend(report: Callable[[Progress], None], site: Site) -> tuple[float
                 f"The engine failed its check, hearing {transcript.text[:80]!r} for "
                 f"{CHECK_TEXT!r}; choose a checkpoint that can transcribe English."
             )
-    return seconds, memory_in_use_mib()
+    return seconds

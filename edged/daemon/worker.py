@@ -1,5 +1,6 @@
 """The engine worker: the one process that holds the model. It speaks the messages of `jobs`."""
 
+import gc
 import sys
 import time
 
@@ -30,6 +31,8 @@ def serve(link: Channel) -> None:
             raise _CancelledError
 
     transcriber = load_transcriber(site, poll, request.full_window)
+    # Nothing loaded so far will die, and searching it for cycles would stall some later final.
+    gc.freeze()
     plan, note = site.plan, selection.note
     if site.kernels != (best := backend_recipes()[plan.backend].kernels[0]):
         note = f"The {best} kernels failed their check, so this is slower; run `edged doctor`."

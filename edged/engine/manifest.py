@@ -39,8 +39,6 @@ class BackendManifest:
     kernels: str
     check_seconds: float
     """How long the bundled sample took."""
-    peak_mib: int
-    """What the checking process really used."""
     hashes: dict[str, str]
 
 

@@ -38,8 +38,7 @@ class Hypothesis:
     audio_samples: int
     log_probabilities: list[float] = field(default_factory=list)
     """Of the tokens after the prompt, the end token included."""
-    prompt_log_probability: float = 0
-    """All of it is the language's, since the rest of the prompt is forced."""
+    language_probability: float = 1
     finished: bool = False
     ran_away: bool = False
     """Stopped by us, for a loop or for more tokens than the audio can hold."""
@@ -56,7 +55,8 @@ class Hypothesis:
         if len(self.tokens) >= self.prompt_length:
             self.log_probabilities.append(log_probability)
         else:
-            self.prompt_log_probability += log_probability
+            # The rest of the prompt is forced, and so certain.
+            self.language_probability *= math.exp(log_probability)
         if token == self.end_token:
             self.finished = True
             return

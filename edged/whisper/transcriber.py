@@ -13,6 +13,7 @@ from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.vocabulary import Vocabulary
 
 _UNSURE_CONFIDENCE = 0.4
+_UNSURE_LANGUAGE = 0.5
 
 
 class Transcriber:
@@ -43,7 +44,11 @@ class Transcriber:
 
     def _conclude(self, job: Job, hypothesis: Hypothesis, live: int) -> Transcript:
         transcript = self._transcript_of(hypothesis)
-        unsure = hypothesis.ran_away or hypothesis.confidence < _UNSURE_CONFIDENCE
+        unsure = (
+            hypothesis.ran_away
+            or hypothesis.confidence < _UNSURE_CONFIDENCE
+            or hypothesis.language_probability < _UNSURE_LANGUAGE
+        )
         if job.partial or live == AUDIO_POSITIONS or not unsure:
             return transcript
         self.backend.encode(job.samples, slot=0, full_window=True)

@@ -2,15 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
+from edged.backends.cpu import CpuOps
 from edged.backends.loading import load_transcriber
 from edged.backends.native import NativeBackend
 from edged.backends.runners import Runner
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, Job
 from edged.whisper.hypothesis import Hypothesis
-from edged.whisper.ops import Ops
 from edged.whisper.transcriber import Transcriber
 from edged.whisper.vocabulary import Vocabulary
 from tests.recordings import TEXTS, samples_of, words
@@ -38,8 +37,7 @@ def test_a_batch_keeps_its_utterances_and_languages_apart(transcriber):
 
 @pytest.mark.parametrize("widths", [(1, 4, 8), (1, 64)])
 def test_no_draft_changes_the_result(site, widths):
-    # Without quantised activations, whose rounding depends on the other rows of a pass.
-    ops = Ops(torch.device("cpu"), torch.float32)
+    ops = CpuOps()
     backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
     transcriber = Transcriber(backend, Vocabulary(site.weights), lambda: None)
     samples = samples_of("story")
@@ -70,9 +68,9 @@ def test_an_allow_list_bounds_the_language(transcriber):
 
 
 def test_an_unsure_final_is_redone_with_the_full_window_but_a_partial_is_not(transcriber):
-    backwards = samples_of("weather")[::-1].copy()
-    assert transcribe(transcriber, backwards, languages=("en",)).retried
-    assert not transcribe(transcriber, backwards, languages=("en",), partial=True).retried
+    backwards = samples_of("door")[::-1].copy()
+    assert transcribe(transcriber, backwards).retried
+    assert not transcribe(transcriber, backwards, partial=True).retried
 
 
 def test_abandoned_work_leaves_no_trace(site):
