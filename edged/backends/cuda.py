@@ -1,5 +1,6 @@
 """The `cuda` back end: our model in float16, on Triton kernels, replayed as CUDA graphs."""
 
+import ctypes
 from collections.abc import Callable
 
 import msgspec
@@ -18,6 +19,7 @@ from edged.whisper.vocabulary import Vocabulary
 
 WIDTHS = (1, 4, 16, 32)
 _TILES = "tiles.json"
+_LIMIT_STACK_SIZE = 0  # From CUlimit, in cuda.h.
 
 
 def cuda_device() -> torch.device:
@@ -26,6 +28,10 @@ def cuda_device() -> torch.device:
             f"torch {torch.__version__} cannot use this GPU; install a CUDA build of torch "
             "(on a Jetson, NVIDIA's own), or pass --backend cpu."
         )
+    torch.cuda.synchronize()  # Makes the context, and makes it current.
+    # A context sets aside 1 KiB of stack for every thread that the GPU could run. The driver
+    # raises the limit again for any kernel that needs more.
+    ctypes.CDLL("libcuda.so.1").cuCtxSetLimit(_LIMIT_STACK_SIZE, ctypes.c_size_t(0))
     return torch.device("cuda")
 
 

@@ -62,12 +62,13 @@ def build(
 def progress_display() -> Iterator[Callable[["Progress"], None]]:
     """A line for each stage, on standard error; on a terminal, a bar for those that take long."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+    from rich.progress import Progress as Bars
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     quiet = not console.is_terminal
-    with Progress(
+    with Bars(
         *columns, console=console, transient=True, redirect_stdout=False, disable=quiet
     ) as bar:
         task = bar.add_task("", visible=False)

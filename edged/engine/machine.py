@@ -87,9 +87,9 @@ def _cgroup_headroom(root: Path) -> list[int]:
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers == "":
-            mount, limits, used = "", ("memory.max", "memory.high"), "anon"
+            mount, limits, used = "", ["memory.max", "memory.high"], "anon"
         elif "memory" in controllers.split(","):
-            mount, limits, used = "memory", ("memory.limit_in_bytes",), "total_rss"
+            mount, limits, used = "memory", ["memory.limit_in_bytes"], "total_rss"
         else:
             continue
         group = Path(path.lstrip("/"))

@@ -17,4 +17,4 @@ def read_sample(path: Path) -> Samples:
     """A WAV file of ours: 16 kHz, mono, 16-bit."""
     with wave.open(str(path)) as recording:
         pcm = np.frombuffer(recording.readframes(recording.getnframes()), "<i2")
-    return (pcm / 32768).astype(np.float32)
+    return np.asarray(pcm / 32768, np.float32)

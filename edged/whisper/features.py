@@ -43,6 +43,7 @@ class LogMel:
         spectrum = torch.stft(
             samples, _FFT_SAMPLES, FRAME_SAMPLES, window=self._window, return_complex=True
         )[:, :-1]
-        power = torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag).contiguous()
+        # Few kinds of operation: on a GPU, each kind loads 10 to 50 MiB of torch's kernels.
+        power = (spectrum.real * spectrum.real + spectrum.imag * spectrum.imag).contiguous()
         level = (power[self._bins] * self._weights).sum(dim=1).clamp(min=1e-10).log10()
-        return (torch.maximum(level, level.max() - _RANGE_DECADES) / 4 + 1).T
+        return (level.clamp(min=level.max() - _RANGE_DECADES) * 0.25 + 1).T

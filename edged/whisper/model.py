@@ -118,7 +118,7 @@ class Encoder(_Block):
         live = padding.order[: len(x)]
         # The convolutions give one value for all of the padding but its last position, which
         # touches the window's edge. So the last two rows stand for the registers further out.
-        rows = live.clamp(max=len(x) - 2) + (live == AUDIO_POSITIONS - 1)
+        rows = live.clamp(max=len(x) - 2) + (live - (AUDIO_POSITIONS - 2)).clamp(min=0)
         x = x[rows] + self._positions[live]
         for layer in self._layers:
             poll()
@@ -163,4 +163,4 @@ class Decoder(_Block):
         caches = zip(self._text[:, :, :batch], self._audio[:, :, :batch], strict=True)
         for layer, (text, audio) in zip(self._layers, caches, strict=True):
             x = layer(x, positions, text, audio)
-        return self._logits(self._final_norm(x)).unflatten(0, tokens.shape)
+        return self._logits(self._final_norm(x)).view(*tokens.shape, -1)

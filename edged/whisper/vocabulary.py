@@ -25,7 +25,7 @@ class Vocabulary:
         self._start = self._id("<|startoftranscript|>")
         # The languages lie between the start token and the tasks.
         codes = {
-            self._tokenizer.id_to_token(token).strip("<|>"): token
+            str(self._tokenizer.id_to_token(token)).strip("<|>"): token
             for token in range(self._start + 1, self._id("<|translate|>"))
         }
         self.languages: dict[str, int] = codes if self._multilingual else {"en": codes["en"]}
