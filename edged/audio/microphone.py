@@ -14,10 +14,14 @@ from edged.errors import first_line
 from edged.jobs import SAMPLE_RATE
 
 _DEVICE_UNAVAILABLE = -9985
-# ALSA's buffer: long enough to ride out a busy CPU. It wakes us every quarter of this or so.
+# A frame is a whole number of samples at this rate, so the device's blocks keep step with frames.
+_PREFERRED_RATE = 48000
+# A sound server's packets do not keep step, which delays a frame by up to one block.
+_BLOCKS_A_FRAME = 2
+# ALSA's buffer, to ride out a busy CPU.
 _BUFFER_SECONDS = 0.05
-# Reads run this far past each frame's end, so that the resampler need not wait for the next.
-_LOOKAHEAD_SECONDS = 0.003
+# Zeros fed ahead of the audio cover what the resampler holds back, so no frame waits a block.
+_HEAD_START_SECONDS = 0.003
 
 
 def _portaudio() -> Any:
@@ -52,11 +56,15 @@ def record(source: SourceSettings, pace: Callable[[], int]) -> Iterator[Opened |
     if device is None:
         raise explain_missing(source.input)
     channels, channel = plan_channels(device, source.channel)
-    rate = source.rate or device.rate
+    form = {"device": device.index, "channels": channels, "dtype": "float32"}
     try:
-        stream = portaudio.InputStream(
-            rate, device=device.index, channels=channels, dtype="float32", latency=_BUFFER_SECONDS
-        )
+        portaudio.check_input_settings(samplerate=_PREFERRED_RATE, **form)
+        rate = source.rate or _PREFERRED_RATE
+    except portaudio.PortAudioError:
+        rate = source.rate or device.rate
+    try:
+        block = round(FRAME * rate / SAMPLE_RATE / _BLOCKS_A_FRAME)
+        stream = portaudio.InputStream(rate, block, latency=_BUFFER_SECONDS, **form)
     except portaudio.PortAudioError as error:
         if _DEVICE_UNAVAILABLE in error.args:
             raise busy(device.name) from None
@@ -76,13 +84,10 @@ def record(source: SourceSettings, pace: Callable[[], int]) -> Iterator[Opened |
 
 def _read(stream: Any, rate: int, channel: int | None, pace: Callable[[], int]) -> Iterator[Audio]:
     resampler = Resampler(rate, channel)
-    frames = taken = 0
+    resampler.feed(np.zeros((round(_HEAD_START_SECONDS * rate), stream.channels), np.float32))
     overflowed = False
     while True:
-        frames += pace()
-        goal = round((frames * FRAME / SAMPLE_RATE + _LOOKAHEAD_SECONDS) * rate)
-        block, dropped = stream.read(goal - taken)
-        taken = goal
+        block, dropped = stream.read(pace() * _BLOCKS_A_FRAME * stream.blocksize)
         overflowed |= dropped
         if resampled := resampler.feed(block):
             yield Audio(np.concatenate(resampled), time.monotonic(), overflowed)

@@ -13,7 +13,8 @@ _ONSET_FRAMES = 2
 _PRE_ROLL_FRAMES = 16
 _TAIL_FRAMES = 5
 # Silero turns on and off about this late. Loudness says where the speech really stopped or resumed.
-_DETECTOR_LAG_FRAMES = 2
+_ON_LAG_FRAMES = 2
+_OFF_LAG_FRAMES = 3
 _SPEECH_RANGE_DB = 30
 _ABOVE_NOISE_DB = 6
 # Within an utterance, this share of the threshold is enough to count as speech.
@@ -117,7 +118,7 @@ class Segmenter:
         self._onset = 0
         self._noise_db = min(self._levels)
         self._end = len(self._frames)
-        return self._begin(max(0, self._end - _ONSET_FRAMES - _DETECTOR_LAG_FRAMES))
+        return self._begin(max(0, self._end - _ONSET_FRAMES - _ON_LAG_FRAMES))
 
     def _begin(self, start: int) -> list[Decision]:
         self._start = start
@@ -128,7 +129,7 @@ class Segmenter:
         return self._levels[-1] >= quietest
 
     def _extend(self) -> list[Decision]:
-        lag = 0 if self._pause or self._is_loud() else _DETECTOR_LAG_FRAMES
+        lag = 0 if self._pause or self._is_loud() else _OFF_LAG_FRAMES
         self._end = max(self._end, len(self._frames) - lag)
         if self._pause is None:
             return []
@@ -141,7 +142,7 @@ class Segmenter:
             rising = self._is_loud() and (
                 self._levels[-1] >= min(self._levels[self._end :]) + 2 * _ABOVE_NOISE_DB
             )
-            if not rising or quiet >= self._silence + _DETECTOR_LAG_FRAMES:
+            if not rising or quiet >= self._silence + _ON_LAG_FRAMES:
                 return self._finish()
         if quiet >= self._tail and self._pause is None:
             self._pause = self._span(self._end + self._tail)

@@ -2,9 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from edged.client import Discard, Final, Partial, Start
+from edged.audio.messages import FRAME
+from edged.client import Discard, Final, Gap, Partial, Start
 from edged.protocol import Transcribe, Transcribed
 from tests.recordings import samples_of
 from tests.rigs.daemon import only, silence, take, until
@@ -72,6 +74,17 @@ def test_a_final_does_not_wait_for_lesser_work(idle, running):
         until(lambda: daemon.source().seq == 1)
         if running == "file":
             assert piece.result().text == "heard 320000 samples"
+
+
+@pytest.mark.parametrize(("frames", "utterances"), [(3, 1), (100, 2)])
+def test_an_overflow_is_announced_and_later_times_stay_right(idle, frames, utterances):
+    events = idle.start().join()
+    story, at = samples_of("story"), 100 * FRAME
+    idle.feed(story[:at], np.full(frames * FRAME, np.nan, np.float32), story[at:], silence(1))
+    seen = take(events, Final, utterances)
+    (gap,), finals = only(Gap, seen), only(Final, seen)
+    assert (gap.reason, gap.end - gap.start) == ("overflow", pytest.approx(frames * 0.032))
+    assert finals[-1].end - finals[0].start == pytest.approx(7 + frames * 0.032, abs=0.15)
 
 
 def test_partials_rest_after_using_their_share(idle):

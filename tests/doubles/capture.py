@@ -1,8 +1,10 @@
-"""A microphone that delivers, as fast as it can, the float32 written to DOUBLE_DIR/<input>."""
+"""A microphone that delivers, as fast as it can, the float32 written to DOUBLE_DIR/<input>.
+
+A frame of NaN stands for one that the device dropped in an overflow.
+"""
 
 import os
 import select
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from edged.audio.messages import FRAME, Audio, Opened
 from edged.channel import connect_to_parent
+from edged.jobs import SAMPLE_RATE
 
 FRAME_BYTES = 4 * FRAME
 
@@ -19,13 +22,18 @@ def main():
     name = parent.receive().source.input
     pipe = os.open(Path(os.environ["DOUBLE_DIR"], name), os.O_RDWR)
     parent.send(Opened(name))
+    position, overflowed = 0, False
     while True:
         while parent.has_message():
             parent.receive()
         # With nothing to say it still sends the odd frame, so as not to be taken for hung.
         has_audio = select.select([pipe], [], [], 0.5)[0]
         data = os.read(pipe, FRAME_BYTES) if has_audio else bytes(FRAME_BYTES)
-        parent.send(Audio(np.frombuffer(data, np.float32), time.monotonic()))
+        samples = np.frombuffer(data, np.float32)
+        position += FRAME
+        if not (is_dropped := np.isnan(samples[0])):
+            parent.send(Audio(samples, position / SAMPLE_RATE, overflowed))
+        overflowed = is_dropped
 
 
 if __name__ == "__main__":
