@@ -110,10 +110,15 @@ class Saboteur:
 def footprint(pid: int) -> dict[str, int]:
     process = Path(f"/proc/{pid}")
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
+    descriptors = []
+    # Our own status requests hold one for a moment.
+    for _ in range(5):
+        time.sleep(0.02)
+        descriptors.append(len(list((process / "fd").iterdir())))
     return {
         "memory_kib": int(status["VmRSS"].split()[0]),
         "threads": int(status["Threads"]),
-        "descriptors": len(list((process / "fd").iterdir())),
+        "descriptors": min(descriptors),
     }
 
 

@@ -1,6 +1,5 @@
 """Who can reach the sockets."""
 
-import grp
 import os
 import socket
 import stat
@@ -125,15 +124,19 @@ def test_by_default_the_sockets_are_the_owners_and_nothing_else_is_kept(idle):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
-def test_the_control_socket_can_have_a_group_of_its_own(idle):
-    def can_open(door, gid):
-        become = ["setpriv", "--reuid=65534", f"--regid={gid}", "--clear-groups"]
-        return subprocess.run([*become, "test", "-w", idle.runtime / door]).returncode == 0
+@pytest.mark.parametrize("control_group", [None, "video"])
+def test_the_group_has_the_sockets_and_control_can_go_to_another(idle, control_group):
+    def doors_of(group):
+        become = ["setpriv", "--reuid=65534", f"--regid={group}", "--clear-groups", "test", "-w"]
+        return {door for door in DOORS if not subprocess.call([*become, idle.runtime / door])}
 
-    audio = grp.getgrnam("audio").gr_gid
-    idle.configure(control_group="audio")
-    idle.start()
+    # Stands in for the edged group, which a test must not create.
+    idle.env["DOUBLE_GROUP"] = "audio"
+    if control_group:
+        idle.configure(control_group=control_group)
+    idle.start(identity=["--regid=audio", "--clear-groups"])
     idle.folder.chmod(0o755)
     idle.runtime.chmod(0o755)
-    assert can_open("control", audio)
-    assert not any(can_open(door, 65534) for door in DOORS)
+    assert doors_of("video") == ({"control"} if control_group else set())
+    assert doors_of("audio") == set(DOORS) - doors_of("video")
+    assert doors_of("65534") == set()

@@ -121,17 +121,17 @@ class Daemon:
             if not (pipe := self.folder / source.get("input", "auto")).exists():
                 os.mkfifo(pipe)
 
-    def launch(self, *arguments, prefix=()):
+    def launch(self, *arguments, identity=()):
         module = "edged" if self._is_real else "tests.doubles.daemon"
-        command = ["setpriv", "--pdeathsig", "KILL", *prefix, sys.executable, "-m", module, "run"]
+        command = ["setpriv", "--pdeathsig", "KILL", *identity, sys.executable, "-m", module, "run"]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 [*command, *map(str, arguments)], env=self.env, stdout=log, stderr=log
             )
         return self
 
-    def start(self, *arguments, prefix=()):
-        self.launch(*arguments, prefix=prefix)
+    def start(self, *arguments, identity=()):
+        self.launch(*arguments, identity=identity)
         until(lambda: self.process.poll() is not None or self.status().state != "starting")
         assert self.process.poll() is None, self.log
         return self
