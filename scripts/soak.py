@@ -97,7 +97,7 @@ class Saboteur:
     def _fill_disk(self) -> None:
         pid = self._daemon.process.pid
         limits = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (1024, limits[1]))
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, limits[1]))
         until(lambda: self._daemon.status().history.state == "memory")
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
 

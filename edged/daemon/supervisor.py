@@ -1,6 +1,7 @@
 """The daemon's main process: joins the sources, the engine and the sockets, and stops them."""
 
 import asyncio
+import ctypes
 import logging
 import os
 import signal
@@ -27,6 +28,7 @@ from edged.protocol import Heartbeat, Pulse, State, Status
 _DRAIN_SECONDS = 20
 _BEATS_PER_TIDY = 10
 
+_libc = ctypes.CDLL(None)
 _log = logging.getLogger(__name__)
 
 
@@ -102,6 +104,8 @@ class _Supervisor:
             self._heartbeat()
             if beat % _BEATS_PER_TIDY == 0:
                 self._history.tidy()
+                # glibc would keep the pages that a backlog once took, and the GPU shares them.
+                _libc.malloc_trim(0)
             self._describe()
             await asyncio.sleep(1)
 
