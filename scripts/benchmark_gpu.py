@@ -19,6 +19,9 @@ from measure.timing import median_ms
 
 from edged.backends import cuda
 from edged.backends.interface import Backend
+from edged.backends.native import NativeBackend
+from edged.backends.runners import GraphRunner, Runner
+from edged.backends.triton_ops import TritonOps
 from edged.build.calibrate import calibrate
 from edged.build.checkpoint import Checkpoint
 from edged.build.convert import convert
@@ -27,6 +30,7 @@ from edged.engine.plan import MIB, plans
 from edged.jobs import MAX_JOB_SAMPLES, SAMPLE_RATE, Job, Samples
 from edged.samples import CHECK, read_sample
 from edged.whisper.features import LogMel
+from edged.whisper.ops import Ops
 from edged.whisper.transcriber import Transcriber
 
 SECONDS = 5
@@ -72,6 +76,20 @@ def time_backend(
     if len(transcriber.transcribe(jobs)[0].tokens) != tokens:
         raise SystemExit(f"The model did not give {tokens} tokens")
     return median_ms(lambda: transcriber.transcribe(jobs))
+
+
+def time_without_each_lever(site: Site) -> dict[str, float]:
+    device = cuda.cuda_device()
+    untuned, plain = TritonOps(device, {}), Ops(device, torch.float16)
+    variants = {
+        "5 s, default tiles": (untuned, GraphRunner(device)),
+        "5 s, default tiles, no graphs": (untuned, Runner(device)),
+        "5 s, PyTorch's operations": (plain, GraphRunner(device)),
+    }
+    return {
+        name: time_backend(NativeBackend(site, ops, runner, cuda.WIDTHS, ignore), site)
+        for name, (ops, runner) in variants.items()
+    }
 
 
 def convert_for_ctranslate2(work: Path) -> Path:
@@ -140,6 +158,7 @@ def main() -> None:
     others = {f"{seconds} s": time_backend(backend, site, seconds) for seconds in (1, 15, 28)}
     others["4 sources of 5 s"] = time_backend(backend, site, sources=4)
     others["5 s, full window"] = time_backend(backend, site, full_window=True)
+    others |= time_without_each_lever(site)
     for name, milliseconds in (ours | others).items():
         print(f"edged, {name:<32}{milliseconds:8.2f} ms")
 
