@@ -32,7 +32,9 @@ class _Feed:
 
     def __init__(self, address: Address, owed_from: float) -> None:
         self._address = address
-        self._owed_from = owed_from
+        # The daemon counts ages from when a request reaches it. Over a network that is later than
+        # we sent it, by at most the timeout, and a final in between must not be taken for old.
+        self._owed_from = owed_from - (0 if isinstance(address, Local) else TIMEOUT_SECONDS)
         self._recovery = Recovery()
         self._subscriber = self._connect()
         self._heard_at = self._next_try = time.monotonic()
