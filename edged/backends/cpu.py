@@ -25,6 +25,8 @@ _M_MMAP_THRESHOLD = -3
 
 # Seven bits, since AVX2's 16-bit sums would saturate with eight.
 _LOWEST, _HIGHEST = -64, 63
+# The large models' widest product gives over half of their encoder's rounding error.
+_WIDEST_AT_7_BITS = 4096
 
 
 def _multiply(x: Tensor, packed: torch.ScriptObject) -> Tensor:
@@ -69,7 +71,8 @@ class CpuOps(Ops):
             )
         packed = torch.ops.quantized.linear_prepack(weight, None)
 
-        multiply = _multiply_twice if few_rows else _multiply
+        is_sensitive = matrix.weight.shape[1] > _WIDEST_AT_7_BITS
+        multiply = _multiply_twice if few_rows or is_sensitive else _multiply
 
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
             # The product quantises its whole input to one scale. Scaling each row first keeps one
