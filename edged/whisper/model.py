@@ -1,5 +1,6 @@
 """Whisper's encoder and decoder, over whichever `Ops` the back end brings."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def _convolution_rows(x: Tensor, stride: int) -> Tensor:
     return padded.as_strided((rows // stride, 3 * channels), (stride * channels, 1))
 
 
-class _Block:
+class _Block(ABC):
     """A part of the weights, ready to run."""
 
     def __init__(self, folder: Path, name: str, ops: Ops, heads: int) -> None:
@@ -34,8 +35,9 @@ class _Block:
         self._heads = heads
         self._load(Part.read(folder, name))
 
+    @abstractmethod
     def _load(self, part: Part) -> None:
-        raise NotImplementedError
+        """Keep what is needed of `part`, which is only mapped."""
 
     def _linear(self, part: Part, name: str, few_rows: bool = False) -> Linear:
         return self._ops.linear(self._ops.keep_matrix(part.matrix(name)), few_rows)
