@@ -23,7 +23,7 @@ _Text = Annotated[str, Meta(min_length=1)]
 _Positive = Annotated[int, Meta(gt=0, le=10**9)]
 _Language = str | tuple[str, ...]
 _PATHS = ("state_dir", "runtime_dir", "key_file")
-_LISTS = ("subscriber_keys", "controller_keys")
+_LISTS = ("vocabulary", "subscriber_keys", "controller_keys", "wyoming_allow")
 
 
 class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,12 +32,17 @@ class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
     channel: Annotated[int, Meta(ge=0, le=63)] | None = None
     rate: Annotated[int, Meta(ge=8000, le=384000)] | None = None
     language: _Language | None = None
+    translate: bool | None = None
+    push_to_talk: bool = False
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: _Text | None = None
     backend: Literal["auto", "trtllm", "cuda", "cpu"] = "auto"
     language: _Language = "auto"
+    translate: bool = False
+    vocabulary: tuple[str, ...] = ()
+    word_times: bool = False
     memory_mib: _Positive | None = None
     reserve_mib: Annotated[int, Meta(ge=0)] = 512
     full_window: bool = False
@@ -69,6 +74,11 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     key_file: _Text | None = None
     subscriber_keys: tuple[str, ...] = ()
     controller_keys: tuple[str, ...] = ()
+
+    wyoming: _Text | None = None
+    wyoming_allow: tuple[str, ...] = ()
+    wyoming_discovery: bool = True
+    metrics: _Text | None = None
 
     @property
     def state_folder(self) -> Path:

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edged.protocol import Word
+
 SAMPLE_RATE = 16000
 MAX_JOB_SAMPLES = 30 * SAMPLE_RATE
 
@@ -34,12 +36,17 @@ class EngineRequest:
 @dataclass(frozen=True)
 class Transcript:
     text: str
+    """Empty if the audio held no speech."""
     language: str
     confidence: float
     """The geometric mean of the tokens' probabilities."""
     tokens: tuple[int, ...]
     retried: bool = False
     """Cached padding looked unsure, so this comes from the full window."""
+    words: tuple[Word, ...] | None = None
+    """If the job asked for them. Times are from the job's first sample."""
+    language_is_sure: bool = False
+    """Sure enough to become the `usual_language` of the speaker's next jobs."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,14 @@ class Job:
     """An earlier transcript of the same utterance. It changes the time taken, not the result."""
     partial: bool = False
     """A partial will be replaced soon, so it is never worth a full-window retry."""
+    usual_language: str | None = None
+    """Chosen unless the audio clearly says otherwise, which one word rarely does."""
+    translate: bool = False
+    """Into English. Only for an engine that `can_translate`."""
+    vocabulary: tuple[str, ...] = ()
+    """Names and terms to favour."""
+    word_times: bool = False
+    """Only for an engine that `can_time_words`."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,8 @@ class Ready:
     planned_mib: int
     note: str = ""
     """What the user should hear at start-up, such as why this model was chosen."""
+    can_translate: bool = False
+    can_time_words: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ DOORS: tuple[Door, ...] = ("events", "query", "control")
 MAX_REQUEST_BYTES = 4096
 MAX_REQUESTS_PER_SECOND = 200
 MAX_REPLAYED_FINALS = 200
+MAX_TERMS = 1000
+MAX_TERM_CHARACTERS = 100
 
 State = Literal["starting", "ready", "degraded"]
 
@@ -58,6 +60,18 @@ class Partial(_Event, frozen=True, kw_only=True):
     language: str
 
 
+class Word(Struct, frozen=True):
+    text: str
+    """With its punctuation and the space before it, so that the words join to the whole text."""
+    start: float
+    end: float
+    confidence: float
+
+    def later(self, seconds: float) -> "Word":
+        start, end = round(self.start + seconds, 3), round(self.end + seconds, 3)
+        return Word(self.text, start, end, self.confidence)
+
+
 class Final(_Event, frozen=True, kw_only=True):
     utterance: str
     text: str
@@ -67,6 +81,7 @@ class Final(_Event, frozen=True, kw_only=True):
     end: float
     epoch: str
     seq: int
+    words: tuple[Word, ...] | None = None
 
 
 class Discard(_Event, frozen=True, kw_only=True):
@@ -122,6 +137,8 @@ class Transcribe(Message, frozen=True, kw_only=True):
 
     languages: tuple[str, ...] | None = None
     """Empty allows all; None takes the daemon's setting."""
+    translate: bool | None = None
+    word_times: bool | None = None
 
 
 Request = GetStatus | Replay | Transcribe
@@ -144,6 +161,8 @@ class EngineStatus(Struct, frozen=True, kw_only=True):
     dropped_partials: int
     dropped_finals: int
     refused_pieces: int
+    can_translate: bool = False
+    can_time_words: bool = False
 
 
 class SourceStatus(Struct, frozen=True, kw_only=True):
@@ -160,6 +179,11 @@ class SourceStatus(Struct, frozen=True, kw_only=True):
     seq: int
     discards: int
     gaps: int
+    muted: bool = False
+    language: str | None = None
+    """Of its latest final."""
+    latency_ms: float | None = None
+    """From the end of the speech to its final: the median of the last few."""
 
 
 class HistoryStatus(Struct, frozen=True, kw_only=True):
@@ -193,6 +217,8 @@ class Status(Message, frozen=True, kw_only=True):
     history: HistoryStatus
     board: BoardStatus
     refused_requests: int
+    memory_mib: int | None = None
+    """Resident in all of the daemon's processes."""
 
 
 class Replayed(Message, frozen=True, kw_only=True):
@@ -205,6 +231,7 @@ class Transcribed(Message, frozen=True, kw_only=True):
     text: str
     language: str
     confidence: float
+    words: tuple[Word, ...] | None = None
 
 
 class Error(Message, frozen=True, kw_only=True):

@@ -18,7 +18,6 @@ from edged.jobs import (
     Job,
     Progress,
     Ready,
-    Samples,
     Transcript,
 )
 from edged.protocol import EngineStatus
@@ -83,6 +82,8 @@ class EngineLink:
             dropped_partials=scheduler.dropped_partials,
             dropped_finals=scheduler.dropped_finals,
             refused_pieces=scheduler.refused_pieces,
+            can_translate=bool(ready and ready.can_translate),
+            can_time_words=bool(ready and ready.can_time_words),
         )
 
     def check_languages(self, codes: Sequence[str]) -> None:
@@ -111,16 +112,16 @@ class EngineLink:
     def abandon(self, kind: Kind, reason: str) -> None:
         self._scheduler.abandon(kind, reason)
 
-    async def transcribe(self, samples: Samples, languages: tuple[str, ...]) -> Transcript | Lost:
-        """A piece of a file: it waits for all live work."""
-        self.check_languages(languages)
+    async def transcribe(self, job: Job, kind: Kind = Kind.FILE) -> Transcript | Lost:
+        """A client's audio. By default it waits for all live work."""
+        self.check_languages(job.languages)
         outcome: asyncio.Future[Transcript | Lost] = asyncio.get_running_loop().create_future()
 
         def finish(_: Work, result: Transcript | Lost) -> None:
             if not outcome.cancelled():
                 outcome.set_result(result)
 
-        self.submit(Work(Kind.FILE, Job(samples, languages), finish))
+        self.submit(Work(kind, job, finish))
         return await outcome
 
     async def run(self) -> None:

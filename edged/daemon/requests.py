@@ -14,9 +14,9 @@ from edged.config import Settings
 from edged.daemon.history import History
 from edged.daemon.link import EngineLink
 from edged.daemon.publisher import Publisher
-from edged.daemon.scheduler import Lost
+from edged.daemon.scheduler import Kind, Lost
 from edged.errors import EdgedError, first_line
-from edged.jobs import MAX_JOB_SAMPLES, Samples
+from edged.jobs import MAX_JOB_SAMPLES, Job, Samples
 from edged.protocol import (
     MAX_REQUEST_BYTES,
     MAX_REQUESTS_PER_SECOND,
@@ -67,17 +67,32 @@ def parse(body: Sequence[bytes], door: Door) -> tuple[Request, Samples] | Error:
 
 
 async def transcribe_piece(
-    engine: EngineLink, samples: Samples, languages: tuple[str, ...]
+    engine: EngineLink,
+    settings: Settings,
+    request: Transcribe,
+    samples: Samples,
+    kind: Kind = Kind.FILE,
 ) -> Transcribed | Error:
+    """What the request leaves open comes from the settings."""
     if engine.ready is None:
         return Error(code="busy", message="The engine is still starting. Try again shortly.")
+    job = Job(
+        samples,
+        settings.languages() if request.languages is None else request.languages,
+        translate=settings.translate if request.translate is None else request.translate,
+        word_times=settings.word_times if request.word_times is None else request.word_times,
+    )
     try:
-        outcome = await engine.transcribe(samples, languages)
+        outcome = await engine.transcribe(job, kind)
     except EdgedError as error:
         return Error(code="language", message=str(error))
     if not isinstance(outcome, Lost):
-        confidence = round(outcome.confidence, 4)
-        return Transcribed(text=outcome.text, language=outcome.language, confidence=confidence)
+        return Transcribed(
+            text=outcome.text,
+            language=outcome.language,
+            confidence=round(outcome.confidence, 4),
+            words=outcome.words,
+        )
     if outcome.reason == "busy":
         return Error(code="busy", message="Too much audio is waiting. Try again shortly.")
     return Error(code="engine", message=f"The engine failed on this audio. {engine.detail}")
@@ -162,10 +177,8 @@ class Requests:
         request: Transcribe,
         samples: Samples,
     ) -> None:
-        languages = self._settings.languages() if request.languages is None else request.languages
-        await self._reply(
-            socket, envelope, await transcribe_piece(self._engine, samples, languages)
-        )
+        reply = await transcribe_piece(self._engine, self._settings, request, samples)
+        await self._reply(socket, envelope, reply)
 
 
 def _peer(frame: zmq.Frame) -> str:

@@ -54,7 +54,7 @@ async def private_engine(settings: Settings) -> AsyncIterator[Engine]:
     link = EngineLink(settings)
 
     async def transcribe(samples: Samples) -> Transcribed:
-        return unwrap(await transcribe_piece(link, samples, settings.languages()), Transcribed)
+        return unwrap(await transcribe_piece(link, settings, Transcribe(), samples), Transcribed)
 
     async with running(link.run()):
         await link.loaded.wait()

@@ -12,6 +12,7 @@ import numpy as np
 RATE = 16000
 WINDOW_SAMPLES = 30 * RATE
 NOISE_RATIO_DB = 5
+HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "both": slice(None)}
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,12 @@ def read_corpus(
     prefix: str = "",
     noise: Path | None = None,
     rooms: Path | None = None,
+    half: str = "both",
 ) -> list[Clip]:
     """The clips whose names start with `prefix`, or `count` of them evenly spread."""
     with (folder / "manifest.tsv").open(encoding="utf-8") as manifest:
         table = csv.DictReader(manifest, delimiter="\t", quoting=csv.QUOTE_NONE)
-        rows = [row for row in table if row["file"].startswith(prefix)]
+        rows = [row for row in table if row["file"].startswith(prefix)][HALVES[half]]
     count = min(count or len(rows), len(rows))
     noise_samples = read_audio(noise) if noise else None
     responses = [read_audio(path) for path in sorted(rooms.glob("*.flac"))] if rooms else []
