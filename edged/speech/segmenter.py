@@ -34,6 +34,8 @@ class Span:
     start: int
     end: int
     """Of the speech itself, in samples of the source."""
+    origin: int = 0
+    """Where in the source `samples` begins."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,7 @@ class Segmenter:
             np.concatenate(self._frames[:frames]),
             self._origin + (self._start or 0) * FRAME,
             self._origin + min(frames, self._end) * FRAME,
+            self._origin,
         )
 
     def _forget(self, frames: int) -> None:
