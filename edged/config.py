@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from edged import folders
 from edged.errors import EdgedError, first_line
+from edged.terms import clean_terms
 
 if TYPE_CHECKING:
     from edged.jobs import EngineRequest
@@ -95,6 +96,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         codes = tuple(dict.fromkeys(code.strip().lower() for code in listed if code.strip()))
         return () if codes == ("auto",) else codes
 
+    def translates(self, source: str | None = None) -> bool:
+        own = self.sources[source].translate if source else None
+        return self.translate if own is None else own
+
     def engine_request(self) -> "EngineRequest":
         from edged.jobs import EngineRequest  # Brings numpy, which `edged status` can do without.
 
@@ -117,7 +122,8 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
     for name in Settings.__struct_fields__:
         variable = f"EDGED_{name.upper()}"
         if text := os.environ.get(variable):
-            values |= _checked({name: text.split(",") if name in _LISTS else text}, variable, here)
+            value = split_lists([text]) if name in _LISTS else text
+            values |= _checked({name: value}, variable, here)
     given = {name: value for name, value in flags.items() if value is not None}
     return Settings(**values | _checked(given, "The command line", here))
 
@@ -127,17 +133,28 @@ def names_a_file(text: str) -> bool:
     return text.startswith("/")
 
 
+def split_lists(texts: Iterable[str] | None) -> list[str]:
+    """The items of a repeatable option whose values may be comma-separated."""
+    return [item.strip() for text in texts or () for item in text.split(",") if item.strip()]
+
+
+def read_text(path: Path) -> str:
+    """A file that a person wrote."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise EdgedError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise EdgedError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
 def _config_from_environment() -> Path | None:
     return Path(path) if (path := os.environ.get("EDGED_CONFIG")) else None
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
-    except OSError as error:
-        raise EdgedError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise EdgedError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        return msgspec.toml.decode(read_text(path), type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise EdgedError(f"{path} is not valid TOML: {first_line(error)}. Correct it.") from None
 
@@ -164,6 +181,11 @@ def _checked(values: Mapping[str, Any], origin: str, base: Path) -> dict[str, An
         typed[name] = _absolute(typed[name], base)
     if layer.model:
         typed["model"] = _model(layer.model, base)
+    if layer.vocabulary:
+        try:
+            typed["vocabulary"] = clean_terms(layer.vocabulary)
+        except EdgedError as error:
+            raise EdgedError(f"{origin}: {error}") from None
     if "sources" in typed:
         typed["sources"] = {
             name: msgspec.structs.replace(source, input=_input(source.input, base))

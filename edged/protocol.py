@@ -17,6 +17,10 @@ MAX_REQUESTS_PER_SECOND = 200
 MAX_REPLAYED_FINALS = 200
 MAX_TERMS = 1000
 MAX_TERM_CHARACTERS = 100
+MAX_VOCABULARY_BYTES = 2**21
+"""In place of `MAX_REQUEST_BYTES`: a full list fits even with every character escaped."""
+HOLD_SECONDS = 2
+MAX_HOLDERS = 64
 
 State = Literal["starting", "ready", "degraded"]
 
@@ -107,6 +111,7 @@ class Pulse(Struct, frozen=True):
     seq: int
     open: tuple[str, ...] = ()
     """The utterances that have had a `start` and not yet a `final` or `discard`."""
+    muted: bool = False
 
 
 class Heartbeat(_Event, frozen=True, kw_only=True):
@@ -139,9 +144,47 @@ class Transcribe(Message, frozen=True, kw_only=True):
     """Empty allows all; None takes the daemon's setting."""
     translate: bool | None = None
     word_times: bool | None = None
+    live: bool = False
+    """A person is waiting for it, so it goes ahead of partials and files."""
 
 
-Request = GetStatus | Replay | Transcribe
+class GetVocabulary(Message, frozen=True, tag="vocabulary"):
+    pass
+
+
+class _Change(Message, frozen=True, forbid_unknown_fields=True):
+    """Strict, since a misspelt `source` would otherwise mean every microphone."""
+
+
+class SetVocabulary(_Change, frozen=True, kw_only=True, tag="set_vocabulary"):
+    terms: tuple[str, ...] | None = None
+    """None starts from the present list."""
+    add: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+
+
+class Mute(_Change, frozen=True, kw_only=True):
+    source: str | None = None
+
+
+class Unmute(_Change, frozen=True, kw_only=True):
+    source: str | None = None
+
+
+class Hold(_Change, frozen=True, kw_only=True):
+    """Presses the push-to-talk button for the next `HOLD_SECONDS`."""
+
+    source: str | None = None
+    holder: str
+
+
+class Release(_Change, frozen=True, kw_only=True):
+    holder: str
+
+
+Query = GetStatus | Replay | GetVocabulary
+"""All that the query socket answers."""
+Request = Query | Transcribe | SetVocabulary | Mute | Unmute | Hold | Release
 
 
 class EngineStatus(Struct, frozen=True, kw_only=True):
@@ -163,6 +206,8 @@ class EngineStatus(Struct, frozen=True, kw_only=True):
     refused_pieces: int
     can_translate: bool = False
     can_time_words: bool = False
+    audio_seconds: float = 0
+    """In all finished passes, partials included."""
 
 
 class SourceStatus(Struct, frozen=True, kw_only=True):
@@ -180,6 +225,8 @@ class SourceStatus(Struct, frozen=True, kw_only=True):
     discards: int
     gaps: int
     muted: bool = False
+    """Not heard now: muted or `push_to_talk`, with nobody holding the button."""
+    push_to_talk: bool = False
     language: str | None = None
     """Of its latest final."""
     latency_ms: float | None = None
@@ -234,11 +281,28 @@ class Transcribed(Message, frozen=True, kw_only=True):
     words: tuple[Word, ...] | None = None
 
 
+class Vocabulary(Message, frozen=True, kw_only=True):
+    terms: tuple[str, ...]
+    warning: str = ""
+
+
+class Muted(Message, frozen=True, kw_only=True):
+    sources: tuple[str, ...]
+    """All that are muted now."""
+    warning: str = ""
+    """Why the change, which has taken effect, may not outlast a restart."""
+
+
+class Held(Message, frozen=True, kw_only=True):
+    sources: tuple[str, ...]
+    """Those that this holder now holds."""
+
+
 class Error(Message, frozen=True, kw_only=True):
     code: str
     message: str
 
 
-Reply = Status | Replayed | Transcribed | Error
+Reply = Status | Replayed | Transcribed | Vocabulary | Muted | Held | Error
 
 encode = msgspec.json.encode

@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from edged.cli import options
-from edged.config import DEFAULT_SOURCE, SOURCE_NAME, load_settings
+from edged.config import DEFAULT_SOURCE, SOURCE_NAME, load_settings, split_lists
 from edged.errors import EdgedError
 
 Inputs = Annotated[
@@ -25,17 +25,56 @@ Wait = Annotated[
     bool | None,
     typer.Option("--wait/--no-wait", help="Wait for a missing microphone, or fail at once."),
 ]
+NoInput = Annotated[
+    bool, typer.Option("--no-input", help="Use no microphone: serve only clients' audio.")
+]
+Translate = Annotated[
+    bool | None, typer.Option("--translate/--no-translate", help="Translate into English.")
+]
+WordTimes = Annotated[
+    bool | None,
+    typer.Option("--word-times/--no-word-times", help="Give each word's time in finals."),
+]
+Vocabulary = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--vocabulary", metavar="TERMS", help="Names to favour. Comma-separated, repeatable."
+    ),
+]
+Wyoming = Annotated[
+    str | None,
+    typer.Option("--wyoming", metavar="tcp://HOST:PORT", help="Serve Home Assistant here."),
+]
+WyomingAllow = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--wyoming-allow",
+        metavar="ADDRESS",
+        help="An address or network that may use --wyoming. Repeatable.",
+    ),
+]
+Metrics = Annotated[
+    str | None,
+    typer.Option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here."),
+]
 
 
 def run(
     config: options.Config = None,
     inputs: Inputs = None,
+    no_input: NoInput = False,
     channel: Channel = None,
     wait: Wait = None,
     model: options.Model = None,
     backend: options.Backend = None,
     language: options.Language = None,
+    translate: Translate = None,
+    word_times: WordTimes = None,
+    vocabulary: Vocabulary = None,
     memory_mib: options.MemoryMib = None,
+    wyoming: Wyoming = None,
+    wyoming_allow: WyomingAllow = None,
+    metrics: Metrics = None,
 ) -> None:
     """Listen, transcribe and publish. Builds the engine first if it must."""
     import asyncio
@@ -44,14 +83,22 @@ def run(
     from edged.daemon.service import journal_handler
     from edged.daemon.supervisor import serve
 
+    if inputs and no_input:
+        raise EdgedError("--input and --no-input contradict each other. Give one.")
     settings = load_settings(
         config,
-        sources=_sources(inputs) if inputs else None,
+        sources=_sources(inputs or []) if inputs or no_input else None,
         wait_for_microphone=wait,
         model=model,
         backend=backend,
         language=language,
+        translate=translate,
+        word_times=word_times,
+        vocabulary=split_lists(vocabulary) if vocabulary else None,
         memory_mib=memory_mib,
+        wyoming=wyoming,
+        wyoming_allow=split_lists(wyoming_allow) if wyoming_allow else None,
+        metrics=metrics,
     )
     if channel is not None:
         replace = msgspec.structs.replace

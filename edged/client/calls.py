@@ -9,7 +9,7 @@ import zmq
 
 from edged.client.address import Address, Local
 from edged.errors import EdgedError
-from edged.protocol import Door, Error, GetStatus, Reply, Request, Status, Transcribe, encode
+from edged.protocol import Door, Error, GetStatus, Query, Reply, Request, Status, encode
 
 TIMEOUT_SECONDS = 3.0
 
@@ -40,7 +40,7 @@ class Call:
 
     def __init__(self, address: Address, request: Request, *audio: bytes) -> None:
         self._address = address
-        door: Door = "control" if isinstance(request, Transcribe) else "query"
+        door: Door = "query" if isinstance(request, Query) else "control"
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._socket.setsockopt(zmq.LINGER, 0)
         self._monitor: zmq.Socket[bytes] = self._socket.get_monitor_socket(
@@ -109,13 +109,23 @@ async def wait_async(sockets: list[zmq.Socket[bytes]], seconds: float | None) ->
     await poller.poll(None if seconds is None else int(seconds * 1000))
 
 
-def status(address: Address | None = None) -> Status:
-    with closing(Call(address or Local(), GetStatus())) as call:
+def ask(address: Address | None, request: Request, expected: type[_Expected]) -> _Expected:
+    with closing(Call(address or Local(), request)) as call:
         wait(call.sockets, TIMEOUT_SECONDS)
-        return call.reply(Status)
+        return call.reply(expected)
+
+
+async def ask_async(
+    address: Address | None, request: Request, expected: type[_Expected]
+) -> _Expected:
+    with closing(Call(address or Local(), request)) as call:
+        await wait_async(call.sockets, TIMEOUT_SECONDS)
+        return call.reply(expected)
+
+
+def status(address: Address | None = None) -> Status:
+    return ask(address, GetStatus(), Status)
 
 
 async def status_async(address: Address | None = None) -> Status:
-    with closing(Call(address or Local(), GetStatus())) as call:
-        await wait_async(call.sockets, TIMEOUT_SECONDS)
-        return call.reply(Status)
+    return await ask_async(address, GetStatus(), Status)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from edged.config import Settings
 from edged.daemon.child import Child, backoff_seconds, start_child
-from edged.daemon.scheduler import Kind, Lost, Scheduler, Work
+from edged.daemon.scheduler import PIECES, Kind, Lost, Scheduler, Work
 from edged.errors import EdgedError
 from edged.jobs import (
     SAMPLE_RATE,
@@ -55,6 +55,9 @@ class EngineLink:
         self.loaded = asyncio.Event()
         """Set once the first worker is ready."""
         self.on_change: Callable[[], None] = lambda: None
+        self.on_batch: Callable[[Kind, float], None] = lambda kind, seconds: None
+        self._batch: list[Work] = []
+        self._samples_done = 0
         self._restarts = 0
         self._retries = 0
         self._busy_seconds = 0.0
@@ -84,6 +87,7 @@ class EngineLink:
             refused_pieces=scheduler.refused_pieces,
             can_translate=bool(ready and ready.can_translate),
             can_time_words=bool(ready and ready.can_time_words),
+            audio_seconds=round(self._samples_done / SAMPLE_RATE, 3),
         )
 
     def check_languages(self, codes: Sequence[str]) -> None:
@@ -93,6 +97,26 @@ class EngineLink:
                 f"The model {self.ready.model} has no language {unknown[0]!r}. "
                 f"Use auto, or one of its codes, such as {known}."
             )
+
+    def why_unable(self, translate: bool, word_times: bool) -> str | None:
+        ready = self.ready
+        if ready and translate and not ready.can_translate:
+            cause = (
+                "English-only models have no such task"
+                if len(ready.languages) == 1
+                else "turbo was fine-tuned without translation data, "
+                "and would return the original language"
+            )
+            return (
+                f"The model {ready.model} cannot translate: {cause}. "
+                "Use the model small, base, or a hub id such as openai/whisper-medium."
+            )
+        if ready and word_times and not ready.can_time_words:
+            return (
+                f"The {ready.backend} back end cannot time words, since it gives no "
+                "cross-attention. Use the cuda back end, or turn word times off."
+            )
+        return None
 
     def submit(self, work: Work) -> None:
         self._scheduler.add(work)
@@ -121,8 +145,13 @@ class EngineLink:
             if not outcome.cancelled():
                 outcome.set_result(result)
 
-        self.submit(Work(kind, job, finish))
-        return await outcome
+        work = Work(kind, job, finish)
+        self.submit(work)
+        try:
+            return await outcome
+        except asyncio.CancelledError:
+            self.withdraw(work)
+            raise
 
     async def run(self) -> None:
         """Until cancelled. Raises `EdgedError` if the first worker cannot start."""
@@ -138,7 +167,8 @@ class EngineLink:
             if self.ready is None:
                 raise EdgedError(failure or f"{reason} Try `edged build`, or a smaller --model.")
             if self.state != "ready":
-                self.abandon(Kind.FILE, "engine")
+                for kind in PIECES:
+                    self.abandon(kind, "engine")
             self._scheduler.worker_died()
             self._restarts += 1
             has_lasted = self.state == "ready" and time.monotonic() - began > _STEADY_SECONDS
@@ -163,6 +193,9 @@ class EngineLink:
                     if transcripts is not None:
                         self._failures = 0
                         self._retries += sum(transcript.retried for transcript in transcripts)
+                        self._samples_done += sum(len(work.job.samples) for work in self._batch)
+                        self.on_batch(min(work.kind for work in self._batch), seconds)
+                    self._batch = []
                     now = asyncio.get_running_loop().time()
                     self._scheduler.batch_done(transcripts, seconds, now)
                 case Failed(reason):
@@ -187,6 +220,8 @@ class EngineLink:
         self.ready = ready
         for source in (None, *self._settings.sources):
             self.check_languages(self._settings.languages(source))
+            if why := self.why_unable(self._settings.translates(source), self._settings.word_times):
+                raise EdgedError(why)
         _log.info("Engine ready: %s on %s (%s)", ready.model, ready.backend, ready.kernels)
         self.loaded.set()
         self._become("ready", "")
@@ -206,7 +241,7 @@ class EngineLink:
         if self._alarm:
             self._alarm.cancel()
         if batch := scheduler.take_batch(self.ready.batch, loop.time()):
-            self._cancelling = False
+            self._batch, self._cancelling = batch, False
             self._worker.send(Batch(tuple(work.job for work in batch)))
             self._worker.expect(self._settings.engine_timeout_seconds * len(batch), _IDLE_SECONDS)
         elif scheduler.should_cancel and not self._cancelling:

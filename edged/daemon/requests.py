@@ -72,6 +72,7 @@ async def transcribe_piece(
     request: Transcribe,
     samples: Samples,
     kind: Kind = Kind.FILE,
+    vocabulary: tuple[str, ...] | None = None,
 ) -> Transcribed | Error:
     """What the request leaves open comes from the settings."""
     if engine.ready is None:
@@ -80,10 +81,13 @@ async def transcribe_piece(
         samples,
         settings.languages() if request.languages is None else request.languages,
         translate=settings.translate if request.translate is None else request.translate,
+        vocabulary=settings.vocabulary if vocabulary is None else vocabulary,
         word_times=settings.word_times if request.word_times is None else request.word_times,
     )
+    if reason := engine.why_unable(job.translate, job.word_times):
+        return Error(code="unsupported", message=reason)
     try:
-        outcome = await engine.transcribe(job, kind)
+        outcome = await engine.transcribe(job, Kind.CLIENT if request.live else kind)
     except EdgedError as error:
         return Error(code="language", message=str(error))
     if not isinstance(outcome, Lost):

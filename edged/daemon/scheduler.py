@@ -1,12 +1,15 @@
 """Decides what the engine does next, and what is given up. No I/O and no clock."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import count
 
 from edged.jobs import Job, Transcript
 
 MAX_WAITING_PIECES = 64
+"""Of each kind, so that a long file cannot shut out a person."""
 
 
 class Kind(IntEnum):
@@ -15,8 +18,19 @@ class Kind(IntEnum):
     FINAL = 0
     EARLY = 1
     """A final pass begun in a pause, which may yet turn out to be mid-sentence."""
-    PARTIAL = 2
-    FILE = 3
+    CLIENT = 2
+    """A piece of a client's audio that a person is waiting for."""
+    PARTIAL = 3
+    FILE = 4
+
+
+PIECES = (Kind.CLIENT, Kind.FILE)
+# An early pass is a guess. If it could cancel more, one talker's pauses would starve all others.
+_CANCELLED_BY = {
+    Kind.CLIENT: (Kind.FINAL,),
+    Kind.PARTIAL: (Kind.FINAL, Kind.CLIENT),
+    Kind.FILE: (Kind.FINAL, Kind.EARLY, Kind.CLIENT),
+}
 
 
 @dataclass(frozen=True)
@@ -38,11 +52,13 @@ class Work:
     finish: Callable[["Work", Transcript | Lost], None]
     """Called at most once, and never for work that is withdrawn or for a cancelled partial."""
     strikes: Strikes = field(default_factory=Strikes)
+    source: str = ""
+    """Empty for a client's audio."""
 
     @property
     def is_barred(self) -> bool:
         """A second chance is only for a result that someone is owed."""
-        return self.strikes.count > (1 if self.kind in (Kind.FINAL, Kind.FILE) else 0)
+        return self.strikes.count > (1 if self.kind in (Kind.FINAL, *PIECES) else 0)
 
 
 class Scheduler:
@@ -52,6 +68,8 @@ class Scheduler:
         self._waiting: list[Work] = []
         self._batch: list[Work] = []
         self._withdrawn: set[Work] = set()
+        self._turns = count(1)
+        self._last_turn: Counter[tuple[Kind, str]] = Counter()
         self.partials_resume_at = 0.0
         self.dropped_partials = 0
         self.dropped_finals = 0
@@ -60,12 +78,11 @@ class Scheduler:
     @property
     def backlog(self) -> int:
         """Samples of ended utterances that have no transcript yet."""
-        finals = (work for work in self._batch + self._waiting if work.kind is Kind.FINAL)
-        return sum(len(work.job.samples) for work in finals)
+        return self._backlogs().total()
 
     @property
     def waiting_pieces(self) -> int:
-        return len(self._of_kind(Kind.FILE))
+        return sum(work.kind in PIECES for work in self._waiting)
 
     @property
     def is_busy(self) -> bool:
@@ -73,18 +90,17 @@ class Scheduler:
 
     @property
     def should_cancel(self) -> bool:
-        """Whether the running batch is unwanted, or stands in the way of a final."""
-        wanted = self._wanted()
-        if any(work.kind <= Kind.EARLY for work in wanted):
-            return False
-        is_blocking = any(work.kind <= Kind.EARLY for work in self._waiting)
-        return self.is_busy and (is_blocking or not wanted)
+        """Whether the running batch is unwanted, or stands in the way of something more urgent."""
+        if not (wanted := self._wanted()):
+            return self.is_busy
+        urgent = _CANCELLED_BY.get(min(work.kind for work in wanted), ())
+        return any(work.kind in urgent for work in self._waiting)
 
     def is_running(self, work: Work) -> bool:
         return work in self._batch
 
     def add(self, work: Work) -> None:
-        if work.kind is Kind.FILE and self.waiting_pieces >= MAX_WAITING_PIECES:
+        if work.kind in PIECES and len(self._of_kind(work.kind)) >= MAX_WAITING_PIECES:
             self.refused_pieces += 1
             self._lose(work, "busy")
         elif work.is_barred:
@@ -104,7 +120,7 @@ class Scheduler:
             self._withdrawn.add(work)
         else:
             return
-        self.dropped_partials += 1
+        self.dropped_partials += work.kind not in PIECES
 
     def take_batch(self, size: int, now: float) -> list[Work]:
         """Starts the next batch, if the engine is free and anything is due."""
@@ -115,8 +131,7 @@ class Scheduler:
         ]
         if self.is_busy or not due:
             return []
-        # The sort is stable, so each source's finals keep their order.
-        due.sort(key=lambda work: work.kind)
+        due = self._in_turn(due)
         # Audio that a worker died holding goes alone, so that a second death convicts only it.
         for work in due[: 1 if due[0].strikes.count else size]:
             if self._batch and (work.strikes.count or _tier(work) != _tier(due[0])):
@@ -140,6 +155,7 @@ class Scheduler:
             return
         for work, transcript in zip(batch, transcripts, strict=True):
             if work in wanted:
+                self._last_turn[_tier(work), work.source] = next(self._turns)
                 work.finish(work, transcript)
 
     def worker_died(self) -> None:
@@ -159,6 +175,23 @@ class Scheduler:
     def _of_kind(self, kind: Kind) -> list[Work]:
         return [work for work in self._waiting if work.kind is kind]
 
+    def _in_turn(self, due: list[Work]) -> list[Work]:
+        """Within a kind, one from each source, beginning with whichever was served longest ago."""
+        ahead: Counter[tuple[Kind, str]] = Counter()
+        places = {}
+        for work in due:
+            queue = work.kind, work.source
+            places[work] = work.kind, ahead[queue], self._last_turn[_tier(work), work.source]
+            ahead[queue] += 1
+        return sorted(due, key=places.__getitem__)
+
+    def _backlogs(self) -> Counter[str]:
+        samples: Counter[str] = Counter()
+        for work in self._batch + self._waiting:
+            if work.kind is Kind.FINAL:
+                samples[work.source] += len(work.job.samples)
+        return samples
+
     def _wanted(self) -> list[Work]:
         return [work for work in self._batch if work not in self._withdrawn]
 
@@ -168,8 +201,11 @@ class Scheduler:
         return batch, wanted
 
     def _bound_backlog(self) -> None:
-        """The oldest goes first: what was said last matters most."""
-        while self.backlog > self._backlog_limit and (finals := self._of_kind(Kind.FINAL)):
+        """The source that holds the most loses its oldest: what was said last matters most."""
+        while (backlogs := self._backlogs()).total() > self._backlog_limit:
+            [(source, _)] = backlogs.most_common(1)
+            if not (finals := [w for w in self._of_kind(Kind.FINAL) if w.source == source]):
+                return  # All that it holds is in the running batch, and will soon be gone.
             self._lose(finals[0], "overload")
 
     def _lose(self, work: Work, reason: str) -> None:

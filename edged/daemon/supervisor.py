@@ -6,8 +6,9 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import closing
+from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
@@ -22,6 +23,7 @@ from edged.daemon.service import Service
 from edged.daemon.sockets import Sockets, open_sockets
 from edged.daemon.source import CAPTURE_MODULE, Source
 from edged.daemon.tasks import running
+from edged.errors import EdgedError
 from edged.protocol import Heartbeat, Pulse, State, Status
 
 # The unit's TimeoutStopSec must be longer.
@@ -41,6 +43,18 @@ async def serve(
         await _Supervisor(settings, sockets, history, engine, capture_module).run()
 
 
+async def _wyoming(
+    settings: Settings, engine: EngineLink, vocabulary: Callable[[], tuple[str, ...]]
+) -> None:
+    if not find_spec("wyoming"):
+        raise EdgedError(
+            "Wyoming needs the wyoming package. Install the extra: pip install 'edged[wyoming]'."
+        )
+    from edged.wyoming.server import serve_wyoming
+
+    await serve_wyoming(settings, engine, vocabulary)
+
+
 class _Supervisor:
     def __init__(
         self,
@@ -51,6 +65,7 @@ class _Supervisor:
         capture_module: str,
     ) -> None:
         self._began = time.monotonic()
+        self._settings = settings
         self._service = Service()
         self._sockets = sockets
         self._history = history
@@ -71,8 +86,10 @@ class _Supervisor:
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._signalled.set)
-        parts: list[Coroutine[Any, Any, None]] = [self._engine.run(), self._beat()]
-        parts += [self._board.run()]
+        parts: list[Coroutine[Any, Any, None]] = []
+        if self._settings.wyoming:
+            parts += [_wyoming(self._settings, self._engine, lambda: self._settings.vocabulary)]
+        parts += [self._engine.run(), self._beat(), self._board.run()]
         parts += [self._requests.serve(door, socket) for door, socket in self._sockets.answering]
         with closing(self._requests):
             async with running(*parts, *(source.run() for source in self._sources)) as tasks:
