@@ -1,6 +1,7 @@
 """`edged listen`: prints live transcripts."""
 
 import re
+import signal
 import sys
 from typing import Annotated
 
@@ -9,11 +10,13 @@ import typer
 from edged import client
 from edged.cli import options
 from edged.cli.connection import addresses
-from edged.cli.text import json_line, printable
+from edged.cli.logs import start_logging
+from edged.cli.text import json_line, on_terminal, printable
 from edged.config import DEFAULT_SOURCE
 from edged.errors import EdgedError
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_REDRAW_SECONDS = 0.5
 
 Since = Annotated[
     str,
@@ -31,10 +34,7 @@ def listen(
     server_key: options.ServerKey = None,
     key_file: options.KeyFile = None,
 ) -> None:
-    """Print what is said. With --json, print every event."""
-    from edged.cli.logs import start_logging
-
-    start_logging()
+    """Print what is said; on a terminal, while it is being said. With --json, every event."""
     daemons = addresses(config, connect, server_key, key_file)
     with client.subscribe(*daemons, since_seconds=_seconds(since)) as events:
         for daemon in daemons:
@@ -42,13 +42,41 @@ def listen(
                 client.status(daemon)
             except client.UnreachableError as error:
                 print(f"{printable(str(error))} Waiting.", file=sys.stderr)
+        if on_terminal() and not json:
+            return _caption(events, len(daemons) > 1)
+        start_logging()
         for event in events:
             if json:
                 print(json_line(event), flush=True)
-            elif isinstance(event, client.Final):
-                print(printable(_label(event, len(daemons) > 1) + event.text), flush=True)
-            elif isinstance(event, client.Gap):
-                print(printable(_label(event, len(daemons) > 1) + _loss(event)), file=sys.stderr)
+            elif isinstance(event, client.Final | client.Gap):
+                _print(event, len(daemons) > 1)
+
+
+def _caption(events: client.Subscription, with_host: bool) -> None:
+    from rich.console import Console
+
+    from edged.cli.captions import Captions, LogAbove
+
+    captions = Captions(Console())
+    start_logging(LogAbove(captions))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        while True:
+            if event := events.receive(_REDRAW_SECONDS):
+                captions.follow(event, _label(event, with_host))
+            if isinstance(event, client.Final | client.Gap):
+                captions.erase()
+                _print(event, with_host)
+            captions.draw()
+    finally:
+        captions.erase()
+
+
+def _print(event: client.Final | client.Gap, with_host: bool) -> None:
+    if isinstance(event, client.Final):
+        print(printable(_label(event, with_host) + event.text), flush=True)
+    else:
+        print(printable(_label(event, with_host) + _loss(event)), file=sys.stderr)
 
 
 def _seconds(age: str) -> float:

@@ -1,41 +1,64 @@
 """The list of commands, and the one place where an error becomes a line and an exit status."""
 
 import sys
+from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from edged.cli.bench import bench
-from edged.cli.build import build
-from edged.cli.devices import devices
-from edged.cli.doctor import doctor
-from edged.cli.keys import keys
-from edged.cli.listen import listen
-from edged.cli.run import run
-from edged.cli.status import status
 from edged.cli.text import print_error
-from edged.cli.transcribe import transcribe
 from edged.errors import EdgedError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command()(listen)
-app.command()(status)
-app.command()(transcribe)
-app.command()(build)
-app.command()(devices)
-app.command()(doctor)
-app.command()(bench)
-app.command()(keys)
+# Each command is the function of that name, in this module of edged.cli.
+_MODULES = {
+    "run": "run",
+    "listen": "listen",
+    "status": "status",
+    "transcribe": "transcribe",
+    "mute": "control",
+    "unmute": "control",
+    "talk": "control",
+    "vocabulary": "control",
+    "build": "build",
+    "devices": "devices",
+    "doctor": "doctor",
+    "bench": "bench",
+    "keys": "keys",
+    "config": "config",
+}
 
 
-@app.callback()
-def edged() -> None:
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("edged", version("edged"))
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+]
+
+
+def edged(version: Version = False) -> None:
     """Live Whisper speech-to-text, published over ZeroMQ."""
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    """Importing is most of a quick command's time, so one that is named is loaded alone."""
+    app = typer.Typer(
+        callback=edged, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    for name in _MODULES.keys() & arguments[:1] or _MODULES:
+        app.command()(getattr(import_module(f"edged.cli.{_MODULES[name]}"), name))
+    return app
 
 
 def main() -> None:
     try:
-        app(prog_name="edged")
+        _app(sys.argv[1:])(prog_name="edged")
     except EdgedError as error:
         print_error(error)
         sys.exit(1)

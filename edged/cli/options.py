@@ -5,6 +5,19 @@ from typing import Annotated
 
 import typer
 
+
+def _models() -> list[str]:
+    from edged.engine.recipes import known_models
+
+    return list(known_models())
+
+
+def _backends() -> list[str]:
+    from edged.engine.recipes import backend_recipes
+
+    return ["auto", *backend_recipes()]
+
+
 Config = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="The settings file, in place of the usual one."),
@@ -12,11 +25,17 @@ Config = Annotated[
 Model = Annotated[
     str | None,
     typer.Option(
-        "--model", metavar="MODEL", help="turbo, small, base, tiny, a hub id or a folder."
+        "--model",
+        metavar="MODEL",
+        help="turbo, small, base, tiny, a hub id or a folder.",
+        autocompletion=_models,
     ),
 ]
 Backend = Annotated[
-    str | None, typer.Option("--backend", metavar="BACKEND", help="auto, trtllm, cuda or cpu.")
+    str | None,
+    typer.Option(
+        "--backend", metavar="BACKEND", help="auto, trtllm, cuda or cpu.", autocompletion=_backends
+    ),
 ]
 Language = Annotated[
     str | None,

@@ -1,6 +1,7 @@
 """Keeps text from outside (speech, device names, file names) from acting on a terminal."""
 
 import json
+import os
 import re
 import sys
 
@@ -19,6 +20,11 @@ def json_line(value: object) -> str:
     """Exact, and as safe to show as `printable`."""
     line = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def on_terminal() -> bool:
+    """Whether standard output can be rewritten in place."""
+    return sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb"
 
 
 def print_error(error: object) -> None:
