@@ -18,7 +18,13 @@ def ipc_endpoint(folder: Path, door: Door) -> str:
 
 def tcp_endpoint(base: str, door: Door) -> str:
     """`base` has the port of the events socket. The other two follow it."""
-    parts = re.fullmatch(r"(?:tcp://)?([^/\s]+):([0-9]{1,5})", base)
-    if not parts or not 0 < int(parts[2]) <= 2**16 - len(DOORS):
-        raise EdgedError(f"{base!r} is not a TCP address. Write it as tcp://HOST:PORT.")
-    return f"tcp://{parts[1]}:{int(parts[2]) + DOORS.index(door)}"
+    host, port = host_and_port(base, len(DOORS))
+    return f"tcp://{host}:{port + DOORS.index(door)}"
+
+
+def host_and_port(address: str, ports: int = 1) -> tuple[str, int]:
+    """The first of so many ports in a row. An IPv6 host keeps its brackets."""
+    parts = re.fullmatch(r"(?:tcp://)?([^/\s]+):([0-9]{1,5})", address)
+    if not parts or not 0 < int(parts[2]) <= 2**16 - ports:
+        raise EdgedError(f"{address!r} is not a TCP address. Write it as tcp://HOST:PORT.")
+    return parts[1], int(parts[2])

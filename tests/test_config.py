@@ -36,6 +36,12 @@ def test_a_file_saved_on_windows_reads_the_same(config):
     assert load_settings() == Settings(model="base", sources={"küche": SourceSettings("Yeti")})
 
 
+def test_lists_are_tidied_and_an_empty_table_means_no_source(config, monkeypatch):
+    config.write_text("[sources]\n")
+    monkeypatch.setenv("EDGED_VOCABULARY", "Zoe\u0308, ROS  2,,Zo\xeb")
+    assert load_settings() == Settings(vocabulary=("Zo\xeb", "ROS 2"), sources={})
+
+
 def test_paths_start_from_the_file_that_names_them(config):
     config.write_text('model = "./mine"\nstate_dir = "state"\n[sources.a]\ninput = "talk.wav"\n')
     settings = load_settings()
@@ -63,6 +69,8 @@ def test_another_services_folders_are_not_taken_for_ours(config, monkeypatch):
         (b"[sources.'a/b']", "cannot name a source"),
         (b"silence_ms = -1", "silence_ms"),
         (b"partial_share = nan", "partial_share"),
+        (b"vocabulary = ['" + b"x" * 101 + b"']", "over 100 characters"),
+        (b'vocabulary = ["\\u001b[2J"]', "not plain text"),
         (b"backend = 'gpu'", "backend"),
         (b"model = tiny", "not valid TOML.*line 1"),
         ("model = 'tiny'".encode("utf-16"), "Save it as UTF-8"),

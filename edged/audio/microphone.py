@@ -85,10 +85,16 @@ def record(source: SourceSettings, pace: Callable[[], int]) -> Iterator[Opened |
 def _read(stream: Any, rate: int, channel: int | None, pace: Callable[[], int]) -> Iterator[Audio]:
     resampler = Resampler(rate, channel)
     resampler.feed(np.zeros((round(_HEAD_START_SECONDS * rate), stream.channels), np.float32))
-    overflowed = False
+    overflowed, heard_at = False, time.monotonic()
     while True:
         block, dropped = stream.read(pace() * _BLOCKS_A_FRAME * stream.blocksize)
         overflowed |= dropped
+        now, unread = time.monotonic(), stream.read_available
+        # With a frame or more unread, a sound server may hold any amount behind it. The block is
+        # then dated by its length, so that what was said before an unmute is not taken for new.
+        is_behind = unread >= _BLOCKS_A_FRAME * stream.blocksize and not dropped
+        newest = now - unread / rate
+        heard_at = min(newest, heard_at + len(block) / rate) if is_behind else newest
         if resampled := resampler.feed(block):
-            yield Audio(np.concatenate(resampled), time.monotonic(), overflowed)
+            yield Audio(np.concatenate(resampled), heard_at, overflowed)
             overflowed = False

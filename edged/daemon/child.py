@@ -1,10 +1,11 @@
 """A child process, as the event loop sees it."""
 
 import asyncio
+import os
 import signal
 import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 from edged import channel
 
 _TICK_SECONDS = 0.5
+
+_children: set[int] = set()
 
 
 @dataclass
@@ -84,6 +87,7 @@ class Child:
 async def start_child(module: str, stderr: int | None = None) -> AsyncIterator[Child]:
     """On leaving, the child is dead and its memory is free."""
     process, connection = channel.spawn(module, stderr)
+    _children.add(process.pid)
     try:
         reader, writer = await asyncio.open_unix_connection(sock=connection)
         child = Child(process, reader, writer)
@@ -94,9 +98,19 @@ async def start_child(module: str, stderr: int | None = None) -> AsyncIterator[C
             watching.cancel()
             writer.transport.abort()
     finally:
+        _children.discard(process.pid)
         process.kill()
         while process.poll() is None:
             await asyncio.sleep(0.01)
+
+
+def resident_mib() -> int:
+    """Of this process and its children. Pages that they share count once for each."""
+    pages = 0
+    for pid in (os.getpid(), *_children):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") >> 20
 
 
 def backoff_seconds(failures: int, longest: float) -> float:

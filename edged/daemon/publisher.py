@@ -40,6 +40,7 @@ class Publisher:
             end=end,
             epoch=self._history.epoch,
             seq=self._history.latest.get(source, 0) + 1,
+            words=transcript.words,
         )
         self._history.record(event)
         self.publish(event)

@@ -13,49 +13,66 @@ import zmq.asyncio
 from edged.config import Settings
 from edged.daemon.history import History
 from edged.daemon.link import EngineLink
+from edged.daemon.muting import Muting
 from edged.daemon.publisher import Publisher
 from edged.daemon.scheduler import Kind, Lost
+from edged.daemon.vocabulary import LiveVocabulary
 from edged.errors import EdgedError, first_line
 from edged.jobs import MAX_JOB_SAMPLES, Job, Samples
 from edged.protocol import (
     MAX_REQUEST_BYTES,
     MAX_REQUESTS_PER_SECOND,
+    MAX_TERMS,
+    MAX_VOCABULARY_BYTES,
     VERSION,
     Door,
     Error,
     Gap,
     GetStatus,
+    GetVocabulary,
+    Hold,
+    Mute,
+    Query,
+    Release,
     Replay,
     Replayed,
     Reply,
     Request,
+    SetVocabulary,
     Status,
     Transcribe,
     Transcribed,
+    Unmute,
     encode,
 )
 
 _DECODER: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 _SAMPLE = np.dtype("<f4")
 _NO_AUDIO: Samples = np.empty(0, np.float32)
+_TOO_LARGE = Error(
+    code="too_large",
+    message=f"A request is at most {MAX_REQUEST_BYTES} bytes, or a list of {MAX_TERMS} terms.",
+)
 
 
 def parse(body: Sequence[bytes], door: Door) -> tuple[Request, Samples] | Error:
     """Whatever the frames hold, this returns."""
-    if len(body[0]) > MAX_REQUEST_BYTES:
-        return Error(code="too_large", message=f"A request is at most {MAX_REQUEST_BYTES} bytes.")
+    if len(body[0]) > (MAX_VOCABULARY_BYTES if door == "control" else MAX_REQUEST_BYTES):
+        return _TOO_LARGE
     try:
         request = _DECODER.decode(body[0])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return Error(code="malformed", message=f"{first_line(error)}. See docs/protocol.md.")
     if request.v != VERSION:
         return Error(code="version", message=f"This daemon speaks version {VERSION}.")
+    if len(body[0]) > MAX_REQUEST_BYTES and not isinstance(request, SetVocabulary):
+        return _TOO_LARGE
+    if door != "control" and not isinstance(request, Query):
+        return Error(code="forbidden", message="This socket is read-only. Use the control socket.")
     if not isinstance(request, Transcribe):
         if len(body) > 1:
             return Error(code="malformed", message="This request has one frame.")
         return request, _NO_AUDIO
-    if door != "control":
-        return Error(code="forbidden", message="This socket is read-only. Use the control socket.")
     if len(body) != 2 or not body[1] or len(body[1]) % _SAMPLE.itemsize:
         return Error(code="malformed", message="One frame of float32 samples must follow.")
     samples = np.frombuffer(body[1], _SAMPLE)
@@ -109,12 +126,16 @@ class Requests:
         engine: EngineLink,
         history: History,
         publisher: Publisher,
+        muting: Muting,
+        vocabulary: LiveVocabulary,
         status: Callable[[], Status],
     ) -> None:
         self._settings = settings
         self._engine = engine
         self._history = history
         self._publisher = publisher
+        self._muting = muting
+        self._vocabulary = vocabulary
         self._status = status
         self._second = 0
         self._this_second: Counter[str] = Counter()
@@ -135,6 +156,12 @@ class Requests:
                     await self._reply(socket, envelope, self._status())
                 case Replay() as request, _:
                     await self._reply(socket, envelope, self._replay(request))
+                case GetVocabulary(), _:
+                    await self._reply(socket, envelope, self._vocabulary.report())
+                case SetVocabulary() as request, _:
+                    await self._reply(socket, envelope, self._vocabulary.change(request))
+                case Mute() | Unmute() | Hold() | Release() as request, _:
+                    await self._reply(socket, envelope, self._muting.answer(request))
                 case Transcribe() as request, samples:
                     task = asyncio.create_task(self._transcribe(socket, envelope, request, samples))
                     self._transcribing.add(task)
@@ -181,7 +208,9 @@ class Requests:
         request: Transcribe,
         samples: Samples,
     ) -> None:
-        reply = await transcribe_piece(self._engine, self._settings, request, samples)
+        reply = await transcribe_piece(
+            self._engine, self._settings, request, samples, vocabulary=self._vocabulary.terms()
+        )
         await self._reply(socket, envelope, reply)
 
 

@@ -145,7 +145,7 @@ class Scheduler:
     ) -> None:
         """`transcripts` is None for a batch that was cancelled."""
         batch, wanted = self._end_batch()
-        if all(work.kind is Kind.PARTIAL for work in wanted):
+        if batch[0].kind not in PIECES and all(work.kind is Kind.PARTIAL for work in wanted):
             rest = seconds * self._rest_per_second
             self.partials_resume_at = max(self.partials_resume_at, now) + rest
         if transcripts is None:

@@ -3,18 +3,21 @@
 import asyncio
 import logging
 import subprocess
+import time
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
-from edged.audio.messages import Audio, CaptureRequest, Finished, Opened, Pace, Unavailable
+from edged.audio.messages import FRAME, Audio, CaptureRequest, Finished, Opened, Pace, Unavailable
 from edged.config import Settings, names_a_file
 from edged.daemon.child import Child, backoff_seconds, start_child
+from edged.daemon.gate import Gate
 from edged.daemon.link import EngineLink
 from edged.daemon.publisher import Publisher
 from edged.daemon.utterances import Utterances, seconds
 from edged.errors import EdgedError
-from edged.jobs import SAMPLE_RATE
+from edged.jobs import SAMPLE_RATE, Samples
 from edged.protocol import SourceStatus
 from edged.speech.segmenter import SILENCE_DB, level_db
 
@@ -29,6 +32,8 @@ _LONGEST_BACKOFF_SECONDS = 1
 _SILENT_AFTER = 3 * SAMPLE_RATE
 # A shorter loss is filled with zeros, which keeps the sentence in one piece.
 _LONGEST_FILLED = SAMPLE_RATE // 4
+# 224 ms, so that a meter read five times a second misses nothing.
+_METERED_FRAMES = 7
 
 _log = logging.getLogger(__name__)
 
@@ -40,10 +45,11 @@ class Source:
         settings: Settings,
         engine: EngineLink,
         publisher: Publisher,
+        vocabulary: Callable[[], tuple[str, ...]],
         module: str = CAPTURE_MODULE,
     ) -> None:
         self.name = name
-        self.utterances = Utterances(name, settings, engine, publisher)
+        self.utterances = Utterances(name, settings, engine, publisher, vocabulary)
         self.state = "starting"
         self.on_change: Callable[[], None] = lambda: None
         self._settings = settings.sources[name]
@@ -58,27 +64,50 @@ class Source:
         self._detail = ""
         self._device: str | None = None
         self._latest: Audio | None = None
+        self._gate = Gate()
+        self._metered: deque[Samples] = deque(maxlen=_METERED_FRAMES)
         self._zeros = 0
         self._loss: str | None = None
         """Why the audio stopped, until it resumes."""
         self._logged: set[tuple[str, str]] = set()
 
-    def status(self, seq: int) -> SourceStatus:
-        latest = self._latest if self.state == "listening" else None
+    @property
+    def is_deaf(self) -> bool:
+        return self._gate.is_closed
+
+    def set_deaf(self, is_deaf: bool) -> None:
+        """Going deaf ends the utterance. The clock runs on."""
+        if is_deaf == self.is_deaf:
+            return
+        if is_deaf:
+            self._gate.close()
+            self._metered.clear()
+            self.utterances.interrupt()
+        else:
+            self._gate.open(time.monotonic())
+        self.on_change()
+
+    def status(self, seq: int, mute_fault: str) -> SourceStatus:
+        is_listening = self.state == "listening"
+        peak = max(map(level_db, self._metered), default=SILENCE_DB)
         return SourceStatus(
             name=self.name,
             state=self.state,
-            detail=self._detail,
+            detail=f"{self._detail} {mute_fault}".strip(),
             input=self._settings.input,
             device=self._device,
             pid=self._child.pid if self._child else None,
-            silent=latest is not None and self._zeros >= _SILENT_AFTER,
+            silent=is_listening and self._zeros >= _SILENT_AFTER,
             speaking=self.utterances.speaking,
-            level_db=round(level_db(latest.samples), 1) if latest else SILENCE_DB,
+            level_db=round(peak, 1) if is_listening else SILENCE_DB,
             seconds=seconds(self.utterances.position),
             seq=seq,
             discards=self.utterances.discards,
             gaps=self.utterances.gaps,
+            muted=self.is_deaf,
+            push_to_talk=self._settings.push_to_talk,
+            language=self.utterances.language,
+            latency_ms=self.utterances.latency_ms,
         )
 
     def stop(self) -> None:
@@ -145,20 +174,25 @@ class Source:
     def _hear(self, audio: Audio) -> None:
         if self._latest and not self._is_file and (self._loss or audio.overflowed):
             elapsed = round((audio.heard_at - self._latest.heard_at) * SAMPLE_RATE)
-            self._step_over(max(0, elapsed - len(audio.samples)), self._loss or "overflow")
+            lost = max(0, elapsed - len(audio.samples))
+            self._step_over(lost, self._loss or "overflow", self._latest.heard_at)
         self._latest, self._loss = audio, None
         self._zeros = 0 if audio.samples.any() else self._zeros + len(audio.samples)
         if self.state != "listening":
             self._failures = 0
             self._logged.clear()
             self._become("listening", "")
-        self.utterances.hear(audio.samples)
+        if withheld := self._gate.withheld(audio):
+            self.utterances.interrupt(withheld)
+        if len(samples := audio.samples[withheld:]):
+            self._metered.extend(samples[at : at + FRAME] for at in range(0, len(samples), FRAME))
+            self.utterances.hear(samples, audio.heard_at)
 
-    def _step_over(self, lost: int, reason: str) -> None:
+    def _step_over(self, lost: int, reason: str, lost_at: float) -> None:
         start = self.utterances.position
         self.utterances.announce_gap(start, start + lost, reason)
         if lost <= _LONGEST_FILLED:
-            self.utterances.hear(np.zeros(lost, np.float32))
+            self.utterances.hear(np.zeros(lost, np.float32), lost_at + lost / SAMPLE_RATE)
         else:
             self.utterances.interrupt(lost)
 

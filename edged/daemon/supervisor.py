@@ -14,8 +14,10 @@ from typing import Any
 
 from edged.config import Settings
 from edged.daemon.board import Board
+from edged.daemon.child import resident_mib
 from edged.daemon.history import History
 from edged.daemon.link import WORKER_MODULE, EngineLink
+from edged.daemon.muting import Muting
 from edged.daemon.publisher import Publisher
 from edged.daemon.requests import Requests
 from edged.daemon.scheduler import Kind
@@ -23,6 +25,7 @@ from edged.daemon.service import Service
 from edged.daemon.sockets import Sockets, open_sockets
 from edged.daemon.source import CAPTURE_MODULE, Source
 from edged.daemon.tasks import running
+from edged.daemon.vocabulary import LiveVocabulary
 from edged.errors import EdgedError
 from edged.protocol import Heartbeat, Pulse, State, Status
 
@@ -72,11 +75,15 @@ class _Supervisor:
         self._engine = engine
         self._board = Board()
         self._publisher = Publisher(history, sockets.broadcast)
-        self._requests = Requests(settings, engine, history, self._publisher, self._status)
+        self._vocabulary = LiveVocabulary(settings)
         self._sources = [
-            Source(name, settings, engine, self._publisher, capture_module)
+            Source(name, settings, engine, self._publisher, self._vocabulary.terms, capture_module)
             for name in settings.sources
         ]
+        self._muting = Muting(settings, self._sources)
+        self._requests = Requests(
+            settings, engine, history, self._publisher, self._muting, self._vocabulary, self._status
+        )
         self._signalled = asyncio.Event()
         self._announced = False
         engine.on_change = self._describe
@@ -87,14 +94,25 @@ class _Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._signalled.set)
         parts: list[Coroutine[Any, Any, None]] = []
+        if self._settings.metrics:
+            parts += [self._metrics(self._settings.metrics)]
         if self._settings.wyoming:
-            parts += [_wyoming(self._settings, self._engine, lambda: self._settings.vocabulary)]
+            parts += [_wyoming(self._settings, self._engine, self._vocabulary.terms)]
         parts += [self._engine.run(), self._beat(), self._board.run()]
         parts += [self._requests.serve(door, socket) for door, socket in self._sockets.answering]
         with closing(self._requests):
             async with running(*parts, *(source.run() for source in self._sources)) as tasks:
                 await self._signalled.wait()
                 await self._drain(tasks[len(parts) :])
+
+    async def _metrics(self, address: str) -> None:
+        from edged.daemon.metrics import Metrics
+
+        metrics = Metrics(address, self._status)
+        self._engine.on_batch = metrics.observe_batch
+        for source in self._sources:
+            source.utterances.on_latency = metrics.latency_observer(source.name)
+        await metrics.run()
 
     async def _drain(self, capturing: list[asyncio.Task[None]]) -> None:
         """Finishes what has been said, unless a second signal comes."""
@@ -121,6 +139,7 @@ class _Supervisor:
             self._heartbeat()
             if beat % _BEATS_PER_TIDY == 0:
                 self._history.tidy()
+                self._muting.tidy()
                 # glibc would keep the pages that a backlog once took, and the GPU shares them.
                 _libc.malloc_trim(0)
             self._describe()
@@ -132,7 +151,8 @@ class _Supervisor:
         pulses = {name: Pulse("removed", seq) for name, seq in latest.items()}
         for source in self._sources:
             seq = latest.get(source.name, 0)
-            pulses[source.name] = Pulse(source.state, seq, tuple(source.utterances.open))
+            unfinished = tuple(source.utterances.open)
+            pulses[source.name] = Pulse(source.state, seq, unfinished, source.is_deaf)
         self._publisher.publish(
             Heartbeat(
                 **self._publisher.origin(""),
@@ -146,13 +166,16 @@ class _Supervisor:
         states = {source.state for source in self._sources}
         if self._engine.state == "starting" or "starting" in states:
             return "starting"
-        is_well = self._engine.state == "ready" and not self._history.status().detail
+        fault = self._history.status().detail or (self._sources and self._muting.fault)
+        is_well = self._engine.state == "ready" and not fault
         return "ready" if is_well and states <= {"listening", "ended"} else "degraded"
 
     def _describe(self) -> None:
         state, ready = self._state(), self._engine.ready
         engine = self._engine.detail or (f"{ready.model} on {ready.backend}" if ready else "")
-        sources = [f"{source.name} {source.state}" for source in self._sources]
+        sources = [
+            f"{source.name} {source.state}{' (muted)' * source.is_deaf}" for source in self._sources
+        ]
         self._service.describe("; ".join([f"{state}: {engine}", *sources]))
         if state != "starting" and not self._announced:
             self._announced = True
@@ -167,8 +190,12 @@ class _Supervisor:
             pid=os.getpid(),
             uptime_seconds=round(time.monotonic() - self._began, 1),
             engine=self._engine.status(),
-            sources=[source.status(latest.get(source.name, 0)) for source in self._sources],
+            sources=[
+                source.status(latest.get(source.name, 0), self._muting.fault)
+                for source in self._sources
+            ],
             history=self._history.status(),
             board=self._board.status,
             refused_requests=self._requests.refused,
+            memory_mib=resident_mib(),
         )

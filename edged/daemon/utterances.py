@@ -1,7 +1,11 @@
 """One source's audio in; work for the engine, and the events that come of it, out."""
 
 import logging
-from dataclasses import dataclass, field
+import statistics
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from edged.config import Settings
@@ -14,7 +18,19 @@ from edged.speech.detector import SpeechDetector
 from edged.speech.segmenter import Began, Decision, Ended, Paused, Resumed, Span
 from edged.speech.stabiliser import Stabiliser
 
+_LATENCIES_KEPT = 9
+
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Ending:
+    start: int
+    end: int
+    origin: int
+    """Where the audio of its job begins."""
+    spoken_at: float
+    """When its last sample of speech was captured."""
 
 
 @dataclass(eq=False)
@@ -31,17 +47,26 @@ class _Utterance:
     early_is_done: bool = False
     paused: bool = False
     strikes: Strikes = field(default_factory=Strikes)
-    bounds: tuple[int, int] | None = None
-    """Set when it has ended."""
+    ending: _Ending | None = None
 
 
 class Utterances:
     def __init__(
-        self, source: str, settings: Settings, engine: EngineLink, publisher: Publisher
+        self,
+        source: str,
+        settings: Settings,
+        engine: EngineLink,
+        publisher: Publisher,
+        vocabulary: Callable[[], tuple[str, ...]],
     ) -> None:
         self._source = source
         self._settings = settings
         self._languages = settings.languages(source)
+        self._vocabulary = vocabulary
+        self._usual_language: str | None = None
+        self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
+        self._zero_at = 0.0
+        """When position 0 was captured, going by the latest audio."""
         self._partial_interval = settings.partial_interval_ms * SAMPLE_RATE // 1000
         self._engine = engine
         self._publisher = publisher
@@ -51,6 +76,8 @@ class Utterances:
         self.open: list[str] = []
         self.discards = 0
         self.gaps = 0
+        self.language: str | None = None
+        self.on_latency: Callable[[float], None] = lambda seconds: None
 
     @property
     def position(self) -> int:
@@ -60,7 +87,12 @@ class Utterances:
     def speaking(self) -> bool:
         return self._current is not None
 
-    def hear(self, samples: Samples) -> None:
+    @property
+    def latency_ms(self) -> float | None:
+        return round(1000 * statistics.median(self._latencies), 1) if self._latencies else None
+
+    def hear(self, samples: Samples, heard_at: float) -> None:
+        self._zero_at = heard_at - (self.position + len(samples)) / SAMPLE_RATE
         self._follow(self._detector.feed(samples))
         utterance = self._current
         if utterance and not utterance.paused and self.position >= utterance.next_partial:
@@ -121,9 +153,10 @@ class Utterances:
     def _end(self, utterance: _Utterance, span: Span) -> None:
         self._current = None
         self._drop_partial(utterance)
-        utterance.bounds = span.start, span.end
+        spoken_at = self._zero_at + span.end / SAMPLE_RATE
+        utterance.ending = _Ending(span.start, span.end, span.origin, spoken_at)
         if utterance.early_is_done and utterance.draft:
-            self._close(utterance, utterance.bounds, utterance.draft)
+            self._close(utterance, utterance.ending, utterance.draft)
         elif utterance.early:
             self._engine.reclassify(utterance.early, Kind.FINAL)
         else:
@@ -135,14 +168,23 @@ class Utterances:
             utterance.partial = None
 
     def _submit(self, utterance: _Utterance, kind: Kind, samples: Samples) -> Work:
-        job = Job(samples, self._languages, utterance.draft, partial=kind is Kind.PARTIAL)
-        work = Work(kind, job, partial(self._finish, utterance), utterance.strikes)
+        job = Job(
+            samples,
+            self._languages,
+            utterance.draft,
+            partial=kind is Kind.PARTIAL,
+            usual_language=self._usual_language,
+            translate=self._settings.translates(self._source),
+            vocabulary=self._vocabulary(),
+            word_times=self._settings.word_times and kind is not Kind.PARTIAL,
+        )
+        work = Work(kind, job, partial(self._finish, utterance), utterance.strikes, self._source)
         self._engine.submit(work)
         return work
 
     def _finish(self, utterance: _Utterance, work: Work, outcome: Transcript | Lost) -> None:
-        if utterance.bounds:
-            self._close(utterance, utterance.bounds, outcome)
+        if utterance.ending:
+            self._close(utterance, utterance.ending, outcome)
         elif isinstance(outcome, Lost):
             utterance.early = None
         else:
@@ -165,15 +207,12 @@ class Utterances:
                 )
             )
 
-    def _close(
-        self, utterance: _Utterance, bounds: tuple[int, int], outcome: Transcript | Lost
-    ) -> None:
+    def _close(self, utterance: _Utterance, ending: _Ending, outcome: Transcript | Lost) -> None:
         self.open.remove(utterance.id)
         # The work refers back to the utterance: part them, so that its audio is freed now.
         utterance.early = None
-        start, end = bounds
         if isinstance(outcome, Transcript) and has_words(outcome.text):
-            self._publisher.final(self._source, utterance.id, outcome, seconds(start), seconds(end))
+            self._publish_final(utterance.id, ending, outcome)
             return
         self.discards += 1
         reason = outcome.reason if isinstance(outcome, Lost) else "no_speech"
@@ -182,11 +221,24 @@ class Utterances:
             _log.warning(
                 "%s: %.1f s of speech was not transcribed (%s)",
                 self._source,
-                seconds(end - start),
+                seconds(ending.end - ending.start),
                 reason,
                 extra={"EDGED_SOURCE": self._source},
             )
-            self.announce_gap(start, end, reason)
+            self.announce_gap(ending.start, ending.end, reason)
+
+    def _publish_final(self, name: str, ending: _Ending, transcript: Transcript) -> None:
+        if transcript.words:
+            words = tuple(word.later(ending.origin / SAMPLE_RATE) for word in transcript.words)
+            transcript = replace(transcript, words=words)
+        start, end = seconds(ending.start), seconds(ending.end)
+        self._publisher.final(self._source, name, transcript, start, end)
+        self.language = transcript.language
+        if transcript.language_is_sure:
+            self._usual_language = transcript.language
+        latency = max(0.0, time.monotonic() - ending.spoken_at)
+        self._latencies.append(latency)
+        self.on_latency(latency)
 
 
 def seconds(samples: int) -> float:

@@ -1,6 +1,16 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from tests.rigs.daemon import Daemon
+
+
+@pytest.fixture
+def home():
+    """For a virtual microphone's server."""
+    with tempfile.TemporaryDirectory(prefix="pulse-") as folder:
+        yield Path(folder)
 
 
 @pytest.fixture

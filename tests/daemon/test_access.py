@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from edged import client
-from edged.client import Final, Heartbeat, Remote, UnreachableError
+from edged.client import Final, Heartbeat, Remote, UnreachableError, control
 from edged.client.calls import Call, wait
 from edged.keys import create_key_file
 from edged.protocol import DOORS, Transcribe, Transcribed
@@ -62,6 +62,10 @@ def test_a_subscriber_key_cannot_control(secured):
     with pytest.raises(UnreachableError, match="Check the keys"):
         transcribe(remotes["subscriber"])
     assert transcribe(remotes["controller"]) == "heard 100 samples"
+    with pytest.raises(UnreachableError, match="Check the keys"):
+        control.mute(address=remotes["subscriber"])
+    assert control.mute(address=remotes["controller"]).sources == ("default",)
+    assert control.unmute(address=remotes["controller"]).sources == ()
 
 
 def test_the_cli_makes_keys_and_connects_with_them(secured):

@@ -184,3 +184,30 @@ def test_live_transcription_outlasts_damage_and_a_full_disk(idle):
 
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, unlimited)
     until(lambda: daemon.status().state == "ready")
+
+
+def test_a_history_from_before_word_times_replays_whole(settings):
+    event = {"type": "final", "v": 1, "host": "h", "run": "r", "source": "mic", "utterance": "r-1"}
+    event |= {"time": "2026-03-01T09:30:02Z", "text": "Stop.", "language": "en", "confidence": 0.8}
+    event |= {"start": 1.0, "end": 1.5, "epoch": "876c", "seq": 1}
+    settings.runtime_folder.mkdir()
+    with closing(sqlite3.connect(settings.runtime_folder / "history.db")) as database, database:
+        database.executescript("""
+            CREATE TABLE epoch (id TEXT NOT NULL);
+            CREATE TABLE sources (
+                name TEXT PRIMARY KEY, seq INTEGER NOT NULL, forgotten REAL NOT NULL);
+            CREATE TABLE finals (
+                id INTEGER PRIMARY KEY, source TEXT NOT NULL, seq INTEGER NOT NULL,
+                time REAL NOT NULL, event BLOB NOT NULL, UNIQUE (source, seq));
+            CREATE INDEX finals_by_time ON finals (time);
+            PRAGMA user_version = 1;
+            INSERT INTO epoch VALUES ('876c');
+            INSERT INTO sources VALUES ('mic', 1, 0);
+        """)
+        row = datetime.now(timezone.utc).timestamp(), msgspec.json.encode(event)
+        database.execute("INSERT INTO finals VALUES (1, 'mic', 1, ?, ?)", row)
+    with closing(History(settings)) as history:
+        record(history, 1)
+        assert (history.status().state, history.epoch) == ("recording", "876c")
+        (old, new), _ = history.replay(Replay(source="mic"))
+    assert msgspec.to_builtins(old) == event | {"words": None} and new.seq == 2

@@ -5,8 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -17,12 +15,6 @@ from tests.recordings import TEXTS, samples_of, words
 from tests.rigs.daemon import Daemon, only, silence, take, until
 from tests.rigs.documents import examples
 from tests.rigs.pulse import Microphone
-
-
-@pytest.fixture
-def home():
-    with tempfile.TemporaryDirectory(prefix="pulse-") as folder:
-        yield Path(folder)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import filterfalse
 from typing import get_args
 
 import msgspec
@@ -83,6 +84,14 @@ def test_any_frames_give_a_request_or_an_error(first, rest, door):
         ("query", [b" " * 4097], "too_large"),
         ("query", [TRANSCRIBE, bytes(400)], "forbidden"),
         ("query", [b'{"type": "replay", "source": "default", "epoch": "gone"}'], "epoch"),
+        ("query", [b'{"type": "mute"}'], "forbidden"),
+        ("query", [b'{"type": "unmute"}'], "forbidden"),
+        ("query", [b'{"type": "hold", "holder": "a"}'], "forbidden"),
+        ("query", [b'{"type": "set_vocabulary", "terms": []}'], "forbidden"),
+        ("control", [b'{"type": "unmute", "sorce": "default"}'], "malformed"),
+        ("control", [b'{"type": "mute", "source": ""}'], "source"),
+        ("control", [b'{"type": "hold", "holder": "%b"}' % (b"a" * 4096)], "too_large"),
+        ("control", [b'{"type": "set_vocabulary", "add": ["\\u0007"]}'], "terms"),
         ("control", [TRANSCRIBE], "malformed"),
         ("control", [TRANSCRIBE, b""], "malformed"),
         ("control", [TRANSCRIBE, bytes(401)], "malformed"),
@@ -126,6 +135,17 @@ def test_too_much_audio_is_refused_at_once(idle, dealer):
     assert dealer.recv_json()["code"] == "busy"
 
 
+def test_live_audio_overtakes_a_file(idle, dealer):
+    idle.start().behave(hold=True)
+    dealer.connect(f"ipc://{idle.runtime}/control")
+    dealer.send_multipart([TRANSCRIBE, bytes(400)])
+    until(idle.batches)
+    dealer.send_multipart([b'{"type": "transcribe", "live": true}', bytes(800)])
+    until(lambda: len(idle.batches()) == 2)
+    idle.behave()
+    assert [dealer.recv_json()["text"] for _ in "12"] == ["heard 200 samples", "heard 100 samples"]
+
+
 def test_a_flood_is_refused_and_others_are_still_served(idle, dealer):
     def flood():
         for _ in range(50):
@@ -150,7 +170,7 @@ def test_a_documented_message_has_exactly_the_real_fields(daemon, example):
     if is_request(example):
         audio = [bytes(400)] if example["type"] == "transcribe" else []
         reply = daemon.ask_raw("control", json.dumps(example).encode(), *audio)
-        following = DOCUMENTED[DOCUMENTED.index(example) + 1]
+        following = next(filterfalse(is_request, DOCUMENTED[DOCUMENTED.index(example) :]))
         assert reply.keys() == following.keys() and reply["type"] == following["type"]
     else:
         message = msgspec.convert(example, protocol.Event | protocol.Reply)
@@ -165,6 +185,11 @@ def test_every_message_limit_and_guarantee_is_documented_truly():
         f"{protocol.MAX_REQUEST_BYTES} bytes",
         f"{protocol.MAX_REQUESTS_PER_SECOND} requests",
         f"{protocol.MAX_REPLAYED_FINALS} finals",
+        f"{protocol.MAX_TERMS} terms",
+        f"{protocol.MAX_TERM_CHARACTERS} characters",
+        f"{protocol.MAX_VOCABULARY_BYTES >> 20} MiB",
+        f"lasts {protocol.HOLD_SECONDS} s",
+        f"{protocol.MAX_HOLDERS} holders",
         f"{MAX_WAITING_PIECES} pieces",
         f"{MAX_FRAME_BYTES['query'] >> 10} KiB",
         f"{MAX_FRAME_BYTES['control'] >> 20} MiB",
@@ -175,7 +200,7 @@ def test_every_message_limit_and_guarantee_is_documented_truly():
     assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
-@pytest.mark.parametrize("script", examples("protocol.md", "python")[1:], ids=["for", "async for"])
+@pytest.mark.parametrize("script", examples("protocol.md", "python")[1:3], ids=["for", "async for"])
 def test_a_documented_client_prints_the_words(daemon, script):
     events = daemon.join()
     command = [sys.executable, "-c", script]
@@ -188,3 +213,10 @@ def test_a_documented_client_prints_the_words(daemon, script):
             assert app.stdout.readline().startswith("heard ")
         finally:
             app.kill()
+
+
+def test_the_documented_controls_run(daemon):
+    script = examples("protocol.md", "python")[3]
+    subprocess.run([sys.executable, "-c", script], env=daemon.env, input=b"\n", check=True)
+    assert not daemon.source().muted
+    assert "Nav2" in daemon.ask(protocol.GetVocabulary(), protocol.Vocabulary).terms

@@ -1,10 +1,12 @@
 """A microphone that delivers, as fast as it can, the float32 written to DOUBLE_DIR/<input>.
 
-A frame of NaN stands for one that the device dropped in an overflow.
+A frame of NaN stands for one that the device dropped in an overflow. Its clock runs ahead of the
+real one while it is fed, and is never behind.
 """
 
 import os
 import select
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +24,7 @@ def main():
     name = parent.receive().source.input
     pipe = os.open(Path(os.environ["DOUBLE_DIR"], name), os.O_RDWR)
     parent.send(Opened(name))
-    position, overflowed = 0, False
+    clock, overflowed = 0, False
     while True:
         while parent.has_message():
             parent.receive()
@@ -30,9 +32,12 @@ def main():
         has_audio = select.select([pipe], [], [], 0.5)[0]
         data = os.read(pipe, FRAME_BYTES) if has_audio else bytes(FRAME_BYTES)
         samples = np.frombuffer(data, np.float32)
-        position += FRAME
-        if not (is_dropped := np.isnan(samples[0])):
-            parent.send(Audio(samples, position / SAMPLE_RATE, overflowed))
+        is_dropped = np.isnan(samples[0])
+        clock += FRAME / SAMPLE_RATE
+        if not (is_dropped or overflowed):
+            clock = max(clock, time.monotonic())
+        if not is_dropped:
+            parent.send(Audio(samples, clock, overflowed))
         overflowed = is_dropped
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import socket
 import subprocess
@@ -192,6 +193,10 @@ class Daemon:
         """What the worker double was given: samples, whether a partial, and the draft's text."""
         log = self.folder / "batches"
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+    def jobs(self):
+        """Whole, as the worker double got them while it was told to `keep_jobs`."""
+        return [pickle.loads(path.read_bytes()) for path in sorted(self.folder.glob("*.job"))]
 
     def feed(self, *parts, into="auto"):
         """Gives the capture double recordings, by name, or samples."""
