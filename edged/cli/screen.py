@@ -46,6 +46,7 @@ class Screen:
         self._recent: deque[Status] = deque()
 
     def lines(self, answer: Status | EdgedError, width: int, height: int) -> list[Line]:
+        lines: list[Line]
         if isinstance(answer, EdgedError):
             lines = [[("edged  ", "strong"), ("waiting for the daemon", "bad")], []]
             text = textwrap.wrap(printable(str(answer)), max(width, 1))
