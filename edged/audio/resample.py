@@ -12,14 +12,14 @@ class Resampler:
     """FFmpeg's resampler. It holds back 1 ms, where soxr's bursts would delay a final by 40."""
 
     def __init__(self, rate: int, channel: int | None, frame_size: int = FRAME) -> None:
-        """A `channel` of None mixes them all."""
+        """A `channel` of None mixes them all. A `frame_size` of 0 gives samples as they come."""
         self._rate = rate
         self._channel = channel
         self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE, frame_size)
 
     def feed(self, block: NDArray[np.float32]) -> list[Samples]:
         """`block` is (samples, channels). Returns whole frames."""
-        mono = block.mean(axis=1) if self._channel is None else block[:, self._channel]
+        mono = _mixed(block) if self._channel is None else block[:, self._channel]
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(mono[None]), "flt", "mono")
         frame.sample_rate = self._rate
         return self._resample(frame)
@@ -30,3 +30,9 @@ class Resampler:
 
     def _resample(self, frame: av.AudioFrame | None) -> list[Samples]:
         return [out.to_ndarray()[0].clip(-1, 1) for out in self._resampler.resample(frame)]
+
+
+def _mixed(block: NDArray[np.float32]) -> Samples:
+    # `mean` takes four times as long over so short an axis.
+    total: Samples = np.einsum("sc->s", block)
+    return total / np.float32(block.shape[1])

@@ -1,4 +1,4 @@
-"""`edged transcribe`: files."""
+"""`edged transcribe`: files and pipes."""
 
 import sys
 import time
@@ -11,12 +11,9 @@ import typer
 from edged import client
 from edged.cli import options
 from edged.cli.connection import address
-from edged.cli.text import print_error
 from edged.config import Settings, load_settings
 from edged.errors import EdgedError
-
-# A piece becomes one cue, and this is about what a reader can take in at once.
-_LONGEST_CUE_SECONDS = 10
+from edged.protocol import Transcribe
 
 
 class Format(str, Enum):
@@ -27,13 +24,22 @@ class Format(str, Enum):
 
 
 def transcribe(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Audio or video files.")],
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Audio or video files; - is standard input."),
+    ],
     form: Annotated[Format, typer.Option("--format", help="How to write the words.")] = Format.text,
     json: options.Json = False,
     config: options.Config = None,
     model: options.Model = None,
     backend: options.Backend = None,
     language: options.Language = None,
+    translate: Annotated[
+        bool | None, typer.Option("--translate/--no-translate", help="Write it in English.")
+    ] = None,
+    word_times: Annotated[
+        bool | None, typer.Option("--word-times/--no-word-times", help="Time each word.")
+    ] = None,
     connect: options.Connect = None,
     server_key: options.ServerKey = None,
     key_file: options.KeyFile = None,
@@ -41,40 +47,41 @@ def transcribe(
     """Transcribe files, through the running daemon if there is one."""
     import asyncio
 
-    from edged.cli.formats import VTT_HEADER, render
     from edged.cli.logs import start_logging
-    from edged.offline.engines import private_engine, shared_engine
-    from edged.offline.pipeline import transcribe_files
+    from edged.cli.recordings import transcribe_files
+    from edged.client.engine import shared_engine
+    from edged.offline.engines import private_engine
 
     start_logging()
-    settings = load_settings(config, model=model, backend=backend, language=language)
+    settings = load_settings(
+        config,
+        model=model,
+        backend=backend,
+        language=language,
+        translate=translate,
+        word_times=word_times,
+    )
     form = Format.json if json else form
-    if form in (Format.srt, Format.vtt):
-        if len(files) > 1:
-            raise EdgedError("Subtitles are for one recording. Give one file at a time.")
-        longest = min(settings.max_utterance_seconds, _LONGEST_CUE_SECONDS)
-        settings = msgspec.structs.replace(settings, max_utterance_seconds=longest)
+    if form in (Format.srt, Format.vtt) and len(files) > 1:
+        raise EdgedError("Subtitles are for one recording. Give one file at a time.")
+    if files.count("-") > 1:
+        raise EdgedError("Standard input can be read only once. Give - once.")
+    # What neither a flag nor a setting asks for is left to the daemon.
+    request = Transcribe(
+        languages=settings.languages() or (() if language else None),
+        translate=settings.translate or translate,
+        word_times=settings.word_times or word_times,
+    )
 
     daemon = address(config, connect, server_key, key_file)
     if isinstance(daemon, client.Local) and not daemon.find("control"):
-        engine = private_engine(settings)
+        # The engine would refuse to start for a microphone's options, which do not apply here.
+        engine = private_engine(msgspec.structs.replace(settings, sources={}))
     else:
         _check_engine(daemon, settings, bool(model), bool(backend))
-        engine = shared_engine(daemon, settings.languages() or (() if language else None))
-
-    errors = []
-
-    def report(error: EdgedError) -> None:
-        errors.append(error)
-        print_error(error)
-
-    def write(final: client.Final) -> None:
-        print(render(final, form.value, with_source=len(files) > 1), flush=True)
-
-    if form is Format.vtt:
-        print(VTT_HEADER)
-    asyncio.run(transcribe_files(files, settings, engine, write, report))
-    raise typer.Exit(1 if errors else 0)
+        engine = shared_engine(daemon)
+    is_well = asyncio.run(transcribe_files(files, settings, request, engine, form.value))
+    raise typer.Exit(0 if is_well else 1)
 
 
 def _check_engine(

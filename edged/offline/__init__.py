@@ -1,1 +1,1 @@
-"""Transcribes recordings, through the daemon or with an engine worker of its own."""
+"""Transcribes audio that is no microphone's: files, pipes, and what apps and Wyoming send."""

@@ -1,92 +1,124 @@
-"""Decodes ahead of the engine, far enough to fill its batches and no further."""
+"""Audio in, finals out. It works ahead of the engine far enough to fill its batches."""
 
 import asyncio
 import secrets
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 
-from edged.audio.files import read_file
-from edged.client import RefusedError
-from edged.config import Settings
-from edged.daemon.tasks import running
-from edged.daemon.utterances import has_words, seconds
-from edged.errors import EdgedError
-from edged.jobs import SAMPLE_RATE, Samples
-from edged.offline.engines import Engine
-from edged.protocol import Final, Transcribed
-from edged.speech.pieces import find_utterances, pack
-from edged.speech.segmenter import Span
+from msgspec.structs import replace
+
+from edged.audio.messages import FRAME
+from edged.jobs import Samples
+from edged.offline.reading import Lull
+from edged.protocol import Error, Final, Transcribe, Transcribed
+from edged.speech.pieces import Cutter, Guess, Piece, seconds
+from edged.words import letters_of
 
 _MOST_IN_FLIGHT = 32
+# The detector holds the GIL, so a thread would not spare the loop. It takes turns of about 1 ms.
+_TURN_SAMPLES = 8 * FRAME
 
-_Piece = tuple[str, Span]
-_Pending = tuple[str, Span, asyncio.Future[Transcribed]]
+
+@dataclass(frozen=True)
+class Engine:
+    transcribe: Callable[[Transcribe, Samples], Awaitable[Transcribed | Error]]
+    batch: int
+    can_time_words: bool
 
 
-async def transcribe_files(
-    paths: Sequence[str],
-    settings: Settings,
-    opening: AbstractAsyncContextManager[Engine],
-    on_final: Callable[[Final], None],
-    on_error: Callable[[EdgedError], None],
-) -> None:
-    """Finals come in order. A file or a piece that fails goes to `on_error`, and the rest go on."""
-    pieces = _pieces(paths, settings, on_error)
-    # Before the engine, which may have to be built: a bad file is refused at once.
-    first = next(pieces, None)
-    if first is None:
-        return
-    async with opening as engine:
-        # One batch runs while the next is gathered.
-        in_flight: asyncio.Queue[_Pending | None] = asyncio.Queue(
-            min(2 * engine.batch, _MOST_IN_FLIGHT)
-        )
-        started: set[asyncio.Future[Transcribed]] = set()
+@dataclass(frozen=True)
+class Cut:
+    source: str
+    found: Piece | Guess
+    is_live: bool = False
 
-        async def send(piece: _Piece | None) -> None:
-            while piece:
-                outcome = asyncio.ensure_future(engine.transcribe(piece[1].samples))
-                started.add(outcome)
-                await in_flight.put((*piece, outcome))
-                piece = await asyncio.to_thread(next, pieces, None)
-            await in_flight.put(None)
 
-        numbering = _Numbering()
+_Outcome = asyncio.Future[Transcribed | Error]
+
+
+async def cut(
+    source: str, blocks: AsyncIterable[Samples | Lull], cutter: Cutter
+) -> AsyncIterator[Cut]:
+    """If `blocks` fails, what came before the failure is given first."""
+    failure = None
+    try:
+        async for block in blocks:
+            if isinstance(block, Lull):
+                for piece in cutter.release():
+                    yield Cut(source, piece, is_live=True)
+                continue
+            for first in range(0, len(block), _TURN_SAMPLES):
+                for found in cutter.feed(block[first : first + _TURN_SAMPLES]):
+                    yield Cut(source, found)
+                await asyncio.sleep(0)
+    except Exception as error:
+        failure = error
+    for found in cutter.finish():
+        yield Cut(source, found)
+    if failure:
+        raise failure
+
+
+async def transcribe_cuts(
+    cuts: AsyncIterable[Cut], engine: Engine, request: Transcribe
+) -> AsyncGenerator[Final | Error, None]:
+    """In order, with an `Error` for each piece that is refused. Closing it drops all its work."""
+    # One batch runs while the next is gathered.
+    in_flight: asyncio.Queue[tuple[str, Piece, _Outcome] | None] = asyncio.Queue(
+        min(2 * engine.batch, _MOST_IN_FLIGHT)
+    )
+    started: set[_Outcome] = set()
+
+    def start(piece: Piece, is_live: bool) -> _Outcome:
+        asked = replace(request, live=True) if is_live else request
+        started.add(outcome := asyncio.ensure_future(engine.transcribe(asked, piece.samples)))
+        return outcome
+
+    async def send() -> Exception | None:
+        guessed: dict[Piece, _Outcome] = {}
+        failure = None
         try:
-            async with running(send(first)):
-                while pending := await in_flight.get():
-                    path, span, outcome = pending
-                    try:
-                        if has_words((transcript := await outcome).text):
-                            on_final(numbering.final(path, span, transcript))
-                    except RefusedError as refusal:
-                        if refusal.code != "engine":
-                            raise
-                        extent = f"{seconds(span.start)} s to {seconds(span.end)} s"
-                        on_error(EdgedError(f"{path}, {extent}: {refusal}"))
-                    started.remove(outcome)
-        finally:
-            for outcome in started:
-                outcome.cancel()
-            await asyncio.gather(*started, return_exceptions=True)
+            async for part in cuts:
+                piece = part.found.piece if isinstance(part.found, Guess) else part.found
+                outcome = guessed.pop(piece, None) or start(piece, part.is_live)
+                while guessed:
+                    _, mistaken = guessed.popitem()
+                    mistaken.cancel()
+                    started.remove(mistaken)
+                if isinstance(part.found, Guess):
+                    guessed[piece] = outcome
+                else:
+                    await in_flight.put((part.source, piece, outcome))
+        except Exception as error:
+            failure = error
+        await in_flight.put(None)
+        return failure
+
+    numbering = _Numbering()
+    sending = asyncio.create_task(send())
+    try:
+        while pending := await in_flight.get():
+            source, piece, outcome = pending
+            reply = await outcome
+            started.remove(outcome)
+            if isinstance(reply, Error):
+                yield _located(reply, source, piece) if reply.code == "engine" else reply
+            elif letters_of(reply.text):
+                yield numbering.final(source, piece, reply)
+        if failure := await sending:
+            raise failure
+    finally:
+        sending.cancel()
+        for outcome in started:
+            outcome.cancel()
+        await asyncio.gather(sending, *started, return_exceptions=True)
 
 
-def _pieces(
-    paths: Sequence[str], settings: Settings, on_error: Callable[[EdgedError], None]
-) -> Iterator[_Piece]:
-    def blocks(path: str) -> Iterator[Samples]:
-        # Ending quietly lets what came before the damage be transcribed.
-        try:
-            yield from read_file(path, frame_size=SAMPLE_RATE)
-        except EdgedError as error:
-            on_error(error)
-
-    longest = int(settings.max_utterance_seconds * SAMPLE_RATE)
-    for path in paths:
-        for span in pack(find_utterances(blocks(path), settings), longest):
-            yield path, span
+def _located(error: Error, source: str, piece: Piece) -> Error:
+    extent = f"{seconds(piece.start)} s to {seconds(piece.end)} s"
+    return replace(error, message=f"{source}, {extent}: {error.message}")
 
 
 class _Numbering:
@@ -94,18 +126,19 @@ class _Numbering:
         self._run = secrets.token_hex(8)
         self._counts: Counter[str] = Counter()
 
-    def final(self, path: str, span: Span, transcript: Transcribed) -> Final:
-        self._counts[path] += 1
+    def final(self, source: str, piece: Piece, transcript: Transcribed) -> Final:
+        self._counts[source] += 1
         return Final(
             host=socket.gethostname(),
             run=self._run,
-            source=path,
+            source=source,
             utterance=f"{self._run}-{self._counts.total()}",
             text=transcript.text,
             language=transcript.language,
             confidence=transcript.confidence,
-            start=seconds(span.start),
-            end=seconds(span.end),
+            start=seconds(piece.start),
+            end=seconds(piece.end),
             epoch=self._run,
-            seq=self._counts[path],
+            seq=self._counts[source],
+            words=transcript.words and tuple(map(piece.place, transcript.words)),
         )

@@ -1,8 +1,11 @@
+import io
+import os
+
 import av
 import numpy as np
 import pytest
 
-from edged.audio.files import read_file
+from edged.audio.files import read_file, read_stream
 from edged.errors import EdgedError
 from edged.jobs import SAMPLE_RATE
 from tests.recordings import path_of, samples_of
@@ -70,3 +73,40 @@ def test_what_is_not_audio_is_named(tmp_path, content):
     (path := tmp_path / "notes.wav").write_bytes(content)
     with pytest.raises(EdgedError, match=r"notes\.wav is not audio"):
         decoded(path)
+
+
+def test_what_came_before_the_damage_is_kept(tmp_path):
+    whole = encode(tmp_path / "a.mp2", "mp2", 48000, "mono").read_bytes()
+    (path := tmp_path / "torn.mp2").write_bytes(whole + bytes(5000))
+    blocks = []
+    with pytest.raises(EdgedError, match="is damaged after"):
+        blocks += read_file(str(path), frame_size=SAMPLE_RATE)
+    assert sum(map(len, blocks)) >= len(DOOR)
+
+
+def as_recorded(wav):
+    """With the length that `arecord` claims."""
+    at = wav.index(b"data") + 4
+    return b"RIFF\x24\0\0\x80" + wav[8:at] + b"\0\0\0\x80" + wav[at + 4 :]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate"),
+    [("a.wav", "pcm_u8", 22050), ("a.flac", "flac", 16000), ("a.webm", "libopus", 48000)],
+)
+def test_a_pipe_gives_its_sound_before_it_is_closed(tmp_path, name, codec, rate):
+    content = encode(tmp_path / name, codec, rate, "mono").read_bytes()
+    reading, writing = os.pipe()
+    os.write(writing, as_recorded(content) if name == "a.wav" else content)
+    with os.fdopen(reading, "rb") as pipe:
+        blocks = read_stream(pipe, "the pipe")
+        first = next(blocks)
+        os.close(writing)
+        assert likeness(np.concatenate([first, *blocks])) > 0.97
+
+
+def test_a_playlist_in_memory_opens_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_wav("private.wav", [DOOR])
+    with pytest.raises(EdgedError, match="is not audio"):
+        list(read_stream(io.BytesIO(b"ffconcat version 1.0\nfile private.wav\n"), "The clip"))

@@ -4,7 +4,7 @@ import unicodedata
 import av
 import pytest
 
-from edged.cli.formats import VTT_HEADER, render
+from edged.cli.formats import Writer
 from edged.protocol import Final
 
 HOSTILE = (
@@ -30,20 +30,20 @@ def final(text, source="talk.wav"):
 
 @pytest.mark.parametrize("form", ["text", "json", "srt", "vtt"])
 def test_nothing_written_can_command_a_terminal(form):
-    written = render(final(HOSTILE, source="\x1b[2J\udcff.wav"), form, with_source=True)
+    written = Writer(form, with_source=True).render(final(HOSTILE, source="\x1b[2J\udcff.wav"))
     assert not [c for c in written if c != "\n" and unicodedata.category(c).startswith("C")]
     assert "门" in written
 
 
 def test_json_is_exact():
-    assert json.loads(render(final(HOSTILE), "json"))["text"] == HOSTILE
+    assert json.loads(Writer("json").render(final(HOSTILE)))["text"] == HOSTILE
 
 
 @pytest.mark.parametrize("form", ["srt", "vtt"])
 def test_a_player_sees_one_cue_and_no_markup(tmp_path, form):
-    cue = render(final(HOSTILE), form)
+    writer = Writer(form)
     path = tmp_path / f"talk.{form}"
-    path.write_text(f"{VTT_HEADER}\n{cue}" if form == "vtt" else cue)
+    path.write_text(writer.header + writer.render(final(HOSTILE)))
     with av.open(str(path)) as container:
         (packet,) = [packet for packet in container.demux() if packet.size]
         assert (packet.pts, packet.duration) == (3661500, 1500)

@@ -1,0 +1,28 @@
+import asyncio
+import threading
+from itertools import count
+
+from edged.offline.reading import Reader
+from tests.rigs.daemon import silence, until
+
+
+def test_an_endless_source_is_read_only_so_far_ahead_and_let_go():
+    made, is_let_go = count(), threading.Event()
+
+    def endless():
+        try:
+            while True:
+                next(made)
+                yield silence(0.01)
+        finally:
+            is_let_go.set()
+
+    async def scenario():
+        reader = Reader(endless())
+        await reader.begun()
+        await asyncio.sleep(0.1)
+        reader.close()
+
+    asyncio.run(scenario())
+    until(is_let_go.is_set)
+    assert next(made) < 300
