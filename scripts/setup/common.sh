@@ -117,7 +117,7 @@ prepare_system() {
 
 # The extras that serving needs on this machine.
 serving_extras() {
-    local extras=systemd
+    local extras=systemd,wyoming
     ! has_gpu || extras+=,cuda
     ! is_jetson || extras+=,jetson
     echo "$extras"

@@ -1,5 +1,6 @@
 """The commands as a user runs them, with the real engine."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -7,18 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from wyoming.client import AsyncTcpClient
 
+from edged import client
 from edged.client import Final
 from edged.daemon.source import CAPTURE_MODULE
 from tests.recordings import TEXTS, path_of, samples_of, words
-from tests.rigs.daemon import Daemon, silence, take, until
+from tests.rigs.daemon import Daemon, free_ports, silence, take, until
+from tests.rigs.pcm import pcm_bytes
 from tests.rigs.pulse import write_wav
+from tests.wyoming_server.assistant import say
 
 
 @pytest.fixture(scope="module")
 def daemon(state_dir):
     with Daemon(state_dir, CAPTURE_MODULE) as daemon:
-        yield daemon.start("--input", f"hall={path_of('door')}")
+        daemon.wyoming = f"tcp://127.0.0.1:{free_ports()}"
+        yield daemon.start("--input", f"hall={path_of('door')}", "--wyoming", daemon.wyoming)
 
 
 @pytest.fixture
@@ -67,6 +73,34 @@ def test_subtitles_have_the_right_times(daemon, tmp_path):
         assert (index, times[:6], words(text)) == (number, "00:01:", words(TEXTS[name]))
         assert 60 + float(times[6:12].replace(",", ".")) == pytest.approx(at, abs=0.15)
     assert daemon.cli("transcribe", "--format", "vtt", talk).stdout.startswith("WEBVTT\n\n00:01:0")
+
+
+def test_words_are_timed_in_the_recording_across_a_pause(daemon, tmp_path):
+    parts = [silence(3), samples_of("door"), silence(1.1), samples_of("weather")]
+    talk = write_wav(tmp_path / "talk.wav", [np.concatenate(parts)])
+    final = json.loads(daemon.cli("transcribe", "--json", "--word-times", talk).stdout)
+    assert "".join(word["text"] for word in final["words"]).strip() == final["text"]
+    starts = {words(word["text"])[0]: word["start"] for word in final["words"]}
+    assert [starts["please"], starts["what"]] == pytest.approx([3, 5.76], abs=0.25)
+
+
+def test_several_home_assistants_and_an_app_each_get_their_own_words(daemon):
+    forms = {"door": (16000, 2, 1), "weather": (44100, 3, 2), "story": (22050, 1, 1)}
+
+    async def assistant(name):
+        connection = AsyncTcpClient.from_uri(daemon.wyoming)
+        return (await say(connection, samples_of(name), forms[name], language="en")).data["text"]
+
+    async def app():
+        chunks = [pcm_bytes(samples_of("stop"), 48000, 4, 6)]
+        finals = client.transcribe_stream(chunks, daemon.address, rate=48000, width=4, channels=6)
+        return "".join([final.text async for final in finals])
+
+    async def together():
+        return await asyncio.gather(*map(assistant, forms), app())
+
+    heard = asyncio.run(together())
+    assert list(map(words, heard)) == [words(TEXTS[name]) for name in [*forms, "stop"]]
 
 
 @pytest.mark.parametrize(
