@@ -14,7 +14,14 @@ import socket
 import struct
 import subprocess
 import sys
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from edged.errors import EdgedError
+
+if TYPE_CHECKING:
+    from edged.jobs import Progress
 
 _LENGTH = struct.Struct("<I")
 _PR_SET_PDEATHSIG = 1
@@ -38,6 +45,21 @@ def spawn(module: str, stderr: int | None = None) -> tuple[subprocess.Popen[byte
             cwd="/",
         )
     return child, ours
+
+
+@contextmanager
+def run_child(
+    module: str, stderr: int | None = None, timeout_seconds: float | None = None
+) -> Iterator[tuple[subprocess.Popen[bytes], "Channel"]]:
+    """`spawn`, for a parent that may block. On leaving, the child is dead and its memory free."""
+    child, connection = spawn(module, stderr)
+    try:
+        connection.settimeout(timeout_seconds)
+        yield child, Channel(connection)
+    finally:
+        child.kill()
+        child.wait()
+        connection.close()
 
 
 def connect_to_parent() -> "Channel":
@@ -77,6 +99,16 @@ class Channel:
         """The next message. Raises EOFError or ConnectionError once the other process has gone."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         return pickle.loads(self._read(length))
+
+    def receive_answer(self, report: Callable[["Progress"], None]) -> Any:
+        """As `receive`, but each `Progress` goes to `report`, and `Failed` raises `EdgedError`."""
+        from edged.jobs import Failed, Progress  # Brings numpy, which some children do without.
+
+        while isinstance(message := self.receive(), Progress):
+            report(message)
+        if isinstance(message, Failed):
+            raise EdgedError(message.reason)
+        return message
 
     def has_message(self) -> bool:
         return bool(select.select([self._connection], [], [], 0)[0])

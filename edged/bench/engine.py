@@ -11,8 +11,9 @@ import numpy as np
 
 from edged import channel
 from edged.audio.files import read_file
+from edged.daemon.link import WORKER_MODULE
 from edged.errors import EdgedError
-from edged.jobs import SAMPLE_RATE, Batch, EngineRequest, Failed, Job, Progress, Ready, Transcript
+from edged.jobs import SAMPLE_RATE, Batch, EngineRequest, Job, Progress, Ready, Transcript
 from edged.samples import ERRAND
 
 _TYPICAL_SECONDS = 5
@@ -48,26 +49,16 @@ class Worker:
 
     def _answer(self) -> Any:
         try:
-            while isinstance(message := self._link.receive(), Progress):
-                self._report(message)
+            return self._link.receive_answer(self._report)
         except (EOFError, ConnectionError):
             raise EdgedError("The engine's process died; run `edged doctor`.") from None
-        if isinstance(message, Failed):
-            raise EdgedError(message.reason)
-        return message
 
 
 @contextmanager
 def start_worker(request: EngineRequest, report: Callable[[Progress], None]) -> Iterator[Worker]:
-    child, connection = channel.spawn("edged.daemon.worker")
-    try:
-        link = channel.Channel(connection)
+    with channel.run_child(WORKER_MODULE) as (child, link):
         link.send(request)
         yield Worker(child.pid, link, report)
-    finally:
-        child.kill()
-        child.wait()
-        connection.close()
 
 
 def time_engine(worker: Worker) -> dict[str, float]:

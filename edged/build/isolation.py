@@ -15,26 +15,17 @@ from edged.jobs import Failed, Progress
 
 def run_step(name: str, report: Callable[[Progress], None], *arguments: object) -> Any:
     """The result of `edged.build.steps.<name>(report, *arguments)`."""
-    child, connection = channel.spawn("edged.build.isolation")
-    try:
-        link = channel.Channel(connection)
-        link.send((name, arguments))
-        while isinstance(message := link.receive(), Progress):
-            report(message)
-    except (EOFError, ConnectionError):
-        status = child.wait()
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        raise EdgedError(
-            f"The build's process died ({cause}); if memory ran out, free some or choose a "
-            "smaller model, then run the command again."
-        ) from None
-    finally:
-        child.kill()
-        child.wait()
-        connection.close()
-    if isinstance(message, Failed):
-        raise EdgedError(message.reason)
-    return message
+    with channel.run_child("edged.build.isolation") as (child, link):
+        try:
+            link.send((name, arguments))
+            return link.receive_answer(report)
+        except (EOFError, ConnectionError):
+            status = child.wait()
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise EdgedError(
+                f"The build's process died ({cause}); if memory ran out, free some or choose a "
+                "smaller model, then run the command again."
+            ) from None
 
 
 def main() -> None:

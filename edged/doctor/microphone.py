@@ -9,23 +9,19 @@ from edged.doctor.findings import Finding
 from edged.jobs import SAMPLE_RATE
 from edged.protocol import SourceStatus
 
+# Not taken from daemon.source, which loads Silero: doctor must run where that is broken.
+_CAPTURE_MODULE = "edged.audio.capture"
 _PATIENCE_SECONDS = 20
 _LISTENED_FRAMES = 2 * SAMPLE_RATE // FRAME
 
 
 def check_source(source: SourceSettings) -> Finding:
-    child, connection = channel.spawn("edged.audio.capture", subprocess.DEVNULL)
     try:
-        connection.settimeout(_PATIENCE_SECONDS)
-        link = channel.Channel(connection)
-        link.send(CaptureRequest(source))
-        return _listen(link, source)
+        with channel.run_child(_CAPTURE_MODULE, subprocess.DEVNULL, _PATIENCE_SECONDS) as (_, link):
+            link.send(CaptureRequest(source))
+            return _listen(link, source)
     except (EOFError, ConnectionError, TimeoutError):
         return Finding("failed", "The sound system hung or crashed. Re-plug the microphone.")
-    finally:
-        child.kill()
-        child.wait()
-        connection.close()
 
 
 def _listen(link: channel.Channel, source: SourceSettings) -> Finding:

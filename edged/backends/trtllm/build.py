@@ -16,6 +16,7 @@ from edged.engine.manifest import Site
 from edged.errors import EdgedError
 from edged.jobs import Progress
 
+_COMPILER_MODULE = "edged.backends.trtllm.compiler"
 # TensorRT gives no fraction, so progress is the last of these that its log has reached.
 _STAGES = {
     "": "reading the checkpoint",
@@ -59,23 +60,17 @@ def _compile(
 ) -> None:
     arguments = build_arguments(stack, checkpoint, output)
     log.parent.mkdir(exist_ok=True)
-    with log.open("w") as file:
-        print("trtllm-build", *arguments, file=file, flush=True)
-        child, connection = channel.spawn("edged.backends.trtllm.compiler", stderr=file.fileno())
-    report(Progress(f"The log of trtllm-build is {log}"))
-    try:
+    log.write_text(f"trtllm-build {' '.join(arguments)}\n")
+    with log.open("a") as file, channel.run_child(_COMPILER_MODULE, file.fileno()) as (child, link):
+        report(Progress(f"The log of trtllm-build is {log}"))
         with suppress(ConnectionError):  # It has died already, and its log says why.
-            channel.Channel(connection).send(arguments)
+            link.send(arguments)
         while child.returncode is None:
             text = log.read_text(errors="replace")
             stage = [stage for sign, stage in _STAGES.items() if sign in text][-1]
             report(Progress(f"Building the TensorRT-LLM {stack}: {stage}"))
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_REPORT_SECONDS)
-    finally:
-        child.kill()
-        child.wait()
-        connection.close()
     if child.returncode or not (output / ENGINE_FILE).exists():
         raise EdgedError(_failure(stack, child.returncode, log))
 
