@@ -39,11 +39,11 @@ def describe_engine(engine: EngineStatus) -> str:
 def _describe_source(source: SourceStatus) -> str:
     parts = [source.detail or source.device or source.input]
     if source.muted:
-        parts.append("muted")
+        parts.append("muted until `edged talk`" if source.push_to_talk else "muted")
     elif source.silent:
         parts.append(SILENT)
     elif source.state == "listening":
-        parts.append(f"{source.level_db:.0f} dB")
+        parts.append(f"{round(source.level_db)} dB")
     if source.latency_ms is not None:
         parts.append(f"latency {source.latency_ms:.0f} ms")
     return _with_counts(parts, {"finals": source.seq, "gaps": source.gaps})

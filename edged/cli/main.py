@@ -8,7 +8,7 @@ from edged.errors import EdgedError
 
 def main() -> None:
     # What imports make is never garbage. Searching it, meanwhile and again at exit, would take a
-    # quarter of the time of `edged status`.
+    # fifth of the time of `edged status`.
     gc.disable()
     from edged.cli.app import load_app
     from edged.cli.text import print_error

@@ -118,7 +118,7 @@ class _Layout:
         is_heard = state in ("listening", "speaking")
         share = 1 - source.level_db / _QUIETEST_DB if is_heard else 0
         figures = (
-            f"{source.level_db:.0f}" if is_heard else "-",
+            str(round(source.level_db)) if is_heard else "-",
             "-" if source.latency_ms is None else f"{source.latency_ms:.0f} ms",
             str(source.seq),
             str(source.gaps),
