@@ -75,8 +75,9 @@ class Muting:
         self._muted = change(named)
         self._apply()
         self._save()
-        _log.info("%sd %s", request.type.capitalize(), ", ".join(named))
-        return self._report()
+        report = self._report()
+        _log.info("Muted now: %s", ", ".join(report.sources) or "nothing")
+        return report
 
     def tidy(self) -> None:
         """Tries again to store what could not be."""

@@ -174,7 +174,8 @@ class _Supervisor:
         state, ready = self._state(), self._engine.ready
         engine = self._engine.detail or (f"{ready.model} on {ready.backend}" if ready else "")
         sources = [
-            f"{source.name} {source.state}{' (muted)' * source.is_deaf}" for source in self._sources
+            f"{source.name} {source.state}" + (" (muted)" if source.is_deaf else "")
+            for source in self._sources
         ]
         self._service.describe("; ".join([f"{state}: {engine}", *sources]))
         if state != "starting" and not self._announced:

@@ -133,13 +133,16 @@ class Utterances:
             return
         self._drop_partial(utterance)
         utterance.next_partial = self.position + self._partial_interval
-        utterance.partial = self._submit(utterance, Kind.PARTIAL, self._detector.segmenter.so_far())
+        segmenter = self._detector.segmenter
+        utterance.partial = self._submit(
+            utterance, Kind.PARTIAL, segmenter.so_far(), segmenter.voice
+        )
 
     def _pause(self, utterance: _Utterance, span: Span) -> None:
         utterance.paused = True
         if self._settings.early_finals and not utterance.strikes.count:
             self._drop_partial(utterance)
-            utterance.early = self._submit(utterance, Kind.EARLY, span.samples)
+            utterance.early = self._submit(utterance, Kind.EARLY, span.samples, span.voice)
 
     def _resume(self, utterance: _Utterance) -> None:
         early = utterance.early
@@ -160,19 +163,20 @@ class Utterances:
         elif utterance.early:
             self._engine.reclassify(utterance.early, Kind.FINAL)
         else:
-            self._submit(utterance, Kind.FINAL, span.samples)
+            self._submit(utterance, Kind.FINAL, span.samples, span.voice)
 
     def _drop_partial(self, utterance: _Utterance) -> None:
         if utterance.partial:
             self._engine.withdraw(utterance.partial)
             utterance.partial = None
 
-    def _submit(self, utterance: _Utterance, kind: Kind, samples: Samples) -> Work:
+    def _submit(self, utterance: _Utterance, kind: Kind, samples: Samples, voice: float) -> Work:
         job = Job(
             samples,
             self._languages,
             utterance.draft,
             partial=kind is Kind.PARTIAL,
+            voice=voice,
             usual_language=self._usual_language,
             translate=self._settings.translates(self._source),
             vocabulary=self._vocabulary(),

@@ -199,10 +199,12 @@ def test_speech_still_in_a_real_devices_buffers_at_the_unmute_is_not_heard(home)
         player = microphone.play(samples_of("story"), samples_of("story"))
         until(lambda: not daemon.source().silent)
         os.kill(capture := daemon.source().pid, signal.SIGSTOP)
-        time.sleep(0.8)
+        time.sleep(0.6)
         player.kill()
-        time.sleep(0.3)
+        time.sleep(0.2)
         control.unmute(address=daemon.address)
+        time.sleep(0.3)
+        # On a slow machine it may have been replaced as hung.
         if daemon.source().pid == capture:
             os.kill(capture, signal.SIGCONT)
 

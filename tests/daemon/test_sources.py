@@ -1,13 +1,17 @@
 """What each source asks of the engine: its languages, translation, the vocabulary, word times."""
 
+import asyncio
 import json
+import sys
 
 import numpy as np
 import pytest
 
 from edged.client import Discard, Final, RefusedError, Start, control
 from edged.config import Settings
+from edged.daemon.supervisor import serve
 from edged.daemon.vocabulary import LiveVocabulary
+from edged.errors import EdgedError
 from edged.jobs import SAMPLE_RATE
 from edged.protocol import (
     MAX_TERM_CHARACTERS,
@@ -165,6 +169,16 @@ def test_what_the_engine_cannot_do_is_refused_with_the_reason(idle, ready, asked
     idle.configure(**own)
     assert idle.launch().process.wait() == 1
     assert idle.log.splitlines()[-1] == f"edged: {refusal.value}"
+
+
+def test_wyoming_without_its_package_names_the_extra(idle, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wyoming", None)
+    monkeypatch.setenv("DOUBLE_DIR", str(idle.folder))
+    monkeypatch.setenv("PYTHONPATH", idle.env["PYTHONPATH"])
+    folders = {"runtime_dir": str(idle.runtime), "state_dir": str(idle.folder)}
+    settings = Settings(wyoming="tcp://127.0.0.1:10300", sources={}, **folders)
+    with pytest.raises(EdgedError, match=r"edged\[wyoming\]"):
+        asyncio.run(serve(settings, "tests.doubles.worker"))
 
 
 def test_the_real_engine_times_the_words_of_two_sources(state_dir):
