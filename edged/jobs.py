@@ -41,6 +41,7 @@ class Transcript:
     confidence: float
     """The geometric mean of the tokens' probabilities."""
     tokens: tuple[int, ...]
+    """As decoded, before the vocabulary had its say."""
     retried: bool = False
     """Cached padding looked unsure, so this comes from the full window."""
     words: tuple[Word, ...] | None = None
@@ -59,6 +60,8 @@ class Job:
     """An earlier transcript of the same utterance. It changes the time taken, not the result."""
     partial: bool = False
     """A partial will be replaced soon, so it is never worth a full-window retry."""
+    voice: float = 1
+    """The speech detector's highest probability. The lower, the surer the words must be."""
     usual_language: str | None = None
     """Chosen unless the audio clearly says otherwise, which one word rarely does."""
     translate: bool = False

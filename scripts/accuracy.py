@@ -7,53 +7,16 @@ language themselves. Exits with 1 if edged loses more than the allowance.
 """
 
 import argparse
-import json
-import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 
-import jiwer
-from huggingface_hub import hf_hub_download
-from measure.corpus import Clip, read_corpus
+from measure.corpus import read_corpus
+from measure.engine import load_engine
 from measure.reference import Reference
-from transformers.models.whisper.english_normalizer import (
-    BasicTextNormalizer,
-    EnglishTextNormalizer,
-)
+from measure.scoring import Scorer
 
-from edged.backends.loading import load_transcriber
-from edged.build.builder import Builder
-from edged.build.selection import select
-from edged.config import load_settings
 from edged.engine.recipes import known_models
 from edged.jobs import Job
-
-_UNSPACED_LANGUAGES = ("zh", "ja")
-
-
-class Scorer:
-    """Whisper's normalisers, then words; or characters, where a language writes no spaces."""
-
-    def __init__(self, hub_id: str) -> None:
-        spellings = json.loads(Path(hf_hub_download(hub_id, "normalizer.json")).read_text())
-        self._english = EnglishTextNormalizer(spellings)
-        self._basic = BasicTextNormalizer()
-
-    def units(self, text: str, language: str) -> str:
-        text = (self._english if language == "en" else self._basic)(text)
-        unspaced = language in _UNSPACED_LANGUAGES
-        return " ".join(re.findall(r"\S" if unspaced else r"\S+", text))
-
-    def errors(self, clips: list[Clip], truths: list[str], texts: list[str]) -> tuple[int, int]:
-        """Errors, and the words there were to get right."""
-        said, heard = (
-            [self.units(text, clip.language) for clip, text in zip(clips, side, strict=True)]
-            for side in (truths, texts)
-        )
-        counts = jiwer.process_words(said, heard)
-        missed = counts.substitutions + counts.deletions
-        return missed + counts.insertions, missed + counts.hits
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -75,9 +38,7 @@ def main() -> None:
     clips = read_corpus(
         arguments.corpus, arguments.count, arguments.prefix, arguments.noise, arguments.rooms
     )
-    request = replace(load_settings().engine_request(), model=arguments.model)
-    site = Builder(request.state_dir, select(request), lambda _: None).fastest()
-    transcriber = load_transcriber(site, full_window=request.full_window)
+    transcriber = load_engine(arguments.model)
     hub_id = known_models()[arguments.model].hub_id
     scorer, truths = Scorer(hub_id), [clip.text for clip in clips]
 

@@ -8,7 +8,6 @@ Needs the extra `compare`. Both systems are told the language.
 
 import argparse
 import itertools
-import os
 import statistics
 import subprocess
 import sys
@@ -20,9 +19,9 @@ from pathlib import Path
 
 import jiwer
 import numpy as np
-from faster_whisper import BatchedInferencePipeline, WhisperModel
-from huggingface_hub import hf_hub_download
+from faster_whisper import BatchedInferencePipeline
 from measure.corpus import RATE, Clip, read_corpus
+from measure.peer import Peer
 
 from edged.bench.engine import start_worker
 from edged.config import load_settings
@@ -31,22 +30,9 @@ from edged.engine.recipes import known_models
 from edged.jobs import Job
 
 GREEDY = {"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True}
-CORES = len(os.sched_getaffinity(0))
 PLAIN = jiwer.Compose(
     [jiwer.ToLowerCase(), jiwer.RemovePunctuation(), jiwer.RemoveMultipleSpaces()]
 )
-
-
-def load_peer(model: str) -> WhisperModel:
-    hub_id = known_models()[model].hub_id
-    folder = Path.home() / ".cache/edged-reference" / f"ctranslate2-{model}"
-    if not folder.exists():
-        converter = Path(sys.executable).with_name("ct2-transformers-converter")
-        options = ["--model", hub_id, "--output_dir", folder, "--quantization", "int8"]
-        subprocess.run([converter, *options], check=True)
-        for name in ("tokenizer.json", "preprocessor_config.json"):
-            (folder / name).write_bytes(Path(hf_hub_download(hub_id, name)).read_bytes())
-    return WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=CORES)
 
 
 def report(truth: str, results: dict[str, tuple[float, str]]) -> None:
@@ -56,7 +42,7 @@ def report(truth: str, results: dict[str, tuple[float, str]]) -> None:
 
 
 def time_utterances(model: str, clips: list[Clip]) -> None:
-    peer = load_peer(model)
+    peer = Peer(model).model
     request = replace(load_settings().engine_request(), model=model, backend="cpu")
     runs: dict[str, list[tuple[float, str]]] = {}
 
@@ -106,7 +92,7 @@ def time_file(model: str, clips: list[Clip], minutes: float) -> None:
         quarters = [max(quarter) for quarter in np.array_split(peaks, 4)]
         print("edged's resident MiB, by quarter of the file:", *quarters)
 
-        pipeline = BatchedInferencePipeline(load_peer(model))
+        pipeline = BatchedInferencePipeline(Peer(model).model)
         began = time.perf_counter()
         text = "".join(segment.text for segment in pipeline.transcribe(file.name, **GREEDY)[0])
         results["faster-whisper"] = time.perf_counter() - began, text

@@ -111,14 +111,14 @@ def time_ctranslate2(site: Site, work: Path) -> dict[str, float]:
     mels = LogMel(site.dimensions.mels, window.device)(window).T[None].contiguous().numpy()
     features = ctranslate2.StorageView.from_array(mels)
     tokens = SECONDS * TOKENS_A_SECOND
-    vocabulary = FixedLength(site.weights, tokens)
-    options = {"beam_size": 1, "max_length": 2 * tokens, "suppress_tokens": [vocabulary.end]}
+    lexicon = FixedLength(site.weights, tokens)
+    options = {"beam_size": 1, "max_length": 2 * tokens, "suppress_tokens": [lexicon.end]}
 
     def time_with(compute_type: str) -> float:
         model = ctranslate2.models.Whisper(str(folder), "cuda", compute_type=compute_type)
 
         def generate() -> int:
-            (result,) = model.generate(features, [vocabulary.prompt("en")], **options)
+            (result,) = model.generate(features, [lexicon.prompt("en")], **options)
             return len(result.sequences_ids[0])
 
         if generate() != tokens:

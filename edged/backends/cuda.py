@@ -14,8 +14,8 @@ from edged.engine.manifest import Site
 from edged.errors import EdgedError
 from edged.jobs import Progress
 from edged.whisper.decoding import GreedyDecoder
+from edged.whisper.lexicon import Lexicon
 from edged.whisper.ops import Ops
-from edged.whisper.vocabulary import Vocabulary
 
 WIDTHS = (1, 4, 16, 32)
 _TILES = "tiles.json"
@@ -43,7 +43,7 @@ def prepare(site: Site, report: Callable[[Progress], None]) -> None:
     ops = RecordingOps(cuda_device())
     runner = TuningRunner(ops, lambda: report(Progress("Tuning kernels")))
     backend = NativeBackend(site, ops, runner, WIDTHS, poll=lambda: None)
-    GreedyDecoder(backend, Vocabulary(site.weights), poll=lambda: None)
+    GreedyDecoder(backend, Lexicon(site.weights), poll=lambda: None)
     (site.folder / _TILES).write_bytes(msgspec.json.encode(ops.tuned))
 
 

@@ -1,7 +1,7 @@
 """What the decoding loop needs from a back end, and what the builder needs from its module."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -26,11 +26,25 @@ class Backend(Protocol):
         It may overwrite slot 0, so fill that last.
         """
 
+    def recall(self, slot: int) -> None:
+        """Give slot 0 the audio of `slot`."""
+
     def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """`tokens` [batch, n] at consecutive `positions` [n], to logits [batch, n, vocabulary].
 
         What was fed before at these or later positions is forgotten.
         """
+
+
+@runtime_checkable
+class Aligner(Protocol):
+    """A back end that shows the cross-attention of slot 0's alignment heads, on the host."""
+
+    def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """As `feed`, but to [heads, n, 64]."""
+
+    def alignment_keys(self, positions: int) -> Tensor:
+        """Of the first so many audio positions in time: [heads, positions, 64]."""
 
 
 class BackendModule(Protocol):

@@ -8,8 +8,8 @@ from typing import cast
 
 from edged.backends.interface import BackendModule
 from edged.engine.manifest import Site
+from edged.whisper.lexicon import Lexicon
 from edged.whisper.transcriber import Transcriber
-from edged.whisper.vocabulary import Vocabulary
 
 
 def backend_module(name: str) -> BackendModule:
@@ -20,7 +20,7 @@ def load_transcriber(
     site: Site, poll: Callable[[], None] = lambda: None, full_window: bool = False
 ) -> Transcriber:
     backend = backend_module(site.plan.backend).load(site, poll)
-    transcriber = Transcriber(backend, Vocabulary(site.weights), poll, full_window)
+    transcriber = Transcriber(backend, Lexicon(site.weights), poll, full_window)
     # Loading leaves freed memory in glibc's heap, which the rest of the board could use.
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)

@@ -46,12 +46,20 @@ class NativeBackend:
         self._samples[: len(samples)].copy_(torch.from_numpy(samples), non_blocking=True)
         self._samples[len(samples) : live * POSITION_SAMPLES].zero_()
         self._encode_bucket[live]()
-        if slot:
-            self._decoder.move_to(slot)
+        self._decoder.copy_audio(0, slot)
         return live
+
+    def recall(self, slot: int) -> None:
+        self._decoder.copy_audio(slot, 0)
 
     def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder(tokens, positions)
+
+    def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        return self._decoder.alignment_queries(tokens, positions)
+
+    def alignment_keys(self, positions: int) -> Tensor:
+        return self._decoder.alignment_keys()[:, self._padding.places[:positions]]
 
     def _encode(self, live: int) -> None:
         features = self._features(self._samples[: live * POSITION_SAMPLES])

@@ -11,10 +11,10 @@ from edged.jobs import MAX_JOB_SAMPLES, Progress
 from edged.samples import CALIBRATION, read_sample
 from edged.whisper.dimensions import AUDIO_POSITIONS, HEAD_SIZE, POSITION_SAMPLES, Dimensions
 from edged.whisper.features import LogMel
+from edged.whisper.lexicon import Lexicon
 from edged.whisper.model import Decoder, Encoder
 from edged.whisper.ops import Ops
 from edged.whisper.padding import FLOOR_POSITIONS, Padding, write_padding
-from edged.whisper.vocabulary import Vocabulary
 from edged.whisper.weights import Matrix
 
 # The decoder's favourites carry the language. Without them turbo takes everything for English.
@@ -57,7 +57,7 @@ def calibrate(folder: Path, dimensions: Dimensions, report: Callable[[Progress],
     encoded = Encoder(folder, dimensions, ops)(features, padding, poll)
     decoder = Decoder(folder, dimensions, ops, slots=1)
     decoder.hear(encoded, padding)
-    decoder(torch.tensor([Vocabulary(folder).prompt("en")[:1]]), torch.tensor([0]))
+    decoder(torch.tensor([Lexicon(folder).prompt("en")[:1]]), torch.tensor([0]))
 
     def ranking(attention: list[Tensor]) -> list[int]:
         beyond_floor = torch.stack(attention).mean(dim=0)[FLOOR_POSITIONS:]

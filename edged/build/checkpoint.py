@@ -6,6 +6,7 @@ import io
 import json
 import logging
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,15 @@ class Checkpoint:
 
     def suppressed_tokens(self) -> list[int]:
         """Symbols and sound effects, which the checkpoint's authors keep out of transcripts."""
-        path = self._find("generation_config.json") or self.require("config.json")
-        return self._read_json(path).get("suppress_tokens") or []
+        return self._generation_config().get("suppress_tokens") or []
+
+    def alignment_heads(self) -> list[tuple[int, int]]:
+        """The layer and number of each cross-attention head that follows the speech."""
+        dimensions = self.dimensions()
+        heads = list(product(range(dimensions.decoder_layers), range(dimensions.heads)))
+        # A distilled checkpoint may still list its teacher's.
+        listed = self._generation_config().get("alignment_heads") or []
+        return [head for head in heads if list(head) in listed] or heads[len(heads) // 2 :]
 
     def weight_files(self) -> list[Path]:
         if whole := self._find(_WEIGHTS):
@@ -82,6 +90,9 @@ class Checkpoint:
             f"{name} of {self.model} is damaged or incomplete ({first_line(error)}); "
             "delete it and download it again."
         )
+
+    def _generation_config(self) -> dict[str, Any]:
+        return self._read_json(self._find("generation_config.json") or self.require("config.json"))
 
     def _read_json(self, path: Path) -> dict[str, Any]:
         try:

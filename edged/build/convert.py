@@ -22,10 +22,12 @@ def convert(
     checkpoint: Checkpoint, folder: Path, report: Callable[[Progress], None], quantise: bool = True
 ) -> None:
     dimensions = checkpoint.dimensions()
-    _convert_vocabulary(checkpoint, dimensions, folder)
+    _convert_lexicon(checkpoint, dimensions, folder)
     converter = _Converter(checkpoint, dimensions, quantise)
     converter.encoder().write(folder, "encoder")
-    converter.decoder().write(folder, "decoder")
+    decoder = converter.decoder()
+    decoder.tensors["alignment_heads"] = torch.tensor(checkpoint.alignment_heads())
+    decoder.write(folder, "decoder")
     layers = [("encoder", index) for index in range(dimensions.encoder_layers)]
     layers += [("decoder", index) for index in range(dimensions.decoder_layers)]
     for done, (stack, index) in enumerate(layers):
@@ -33,7 +35,7 @@ def convert(
         converter.layer(stack, index).write(folder, f"{stack}.{index}")
 
 
-def _convert_vocabulary(checkpoint: Checkpoint, dimensions: Dimensions, folder: Path) -> None:
+def _convert_lexicon(checkpoint: Checkpoint, dimensions: Dimensions, folder: Path) -> None:
     tokenizer = checkpoint.require("tokenizer.json")
     try:
         Tokenizer.from_file(str(tokenizer))
@@ -42,7 +44,9 @@ def _convert_vocabulary(checkpoint: Checkpoint, dimensions: Dimensions, folder: 
     shutil.copyfile(tokenizer, folder / tokenizer.name)
     listed = torch.tensor(checkpoint.suppressed_tokens(), dtype=torch.long)
     suppressed = torch.isin(torch.arange(dimensions.vocabulary), listed)
-    Part({"suppressed": suppressed}).write(folder, "vocabulary")
+    # turbo and the distilled models had their decoders cut down and retrained, to transcribe only.
+    whole = torch.tensor(dimensions.decoder_layers >= dimensions.encoder_layers)
+    Part({"suppressed": suppressed, "whole_decoder": whole}).write(folder, "lexicon")
 
 
 class _Converter:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from edged.engine.store import _flush
+from edged.engine.store import flush
 from edged.errors import EdgedError, first_line
 
 
@@ -34,9 +34,9 @@ def save(path: Path, value: Stored) -> str:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_bytes(msgspec.json.encode(value))
-        _flush(draft)
+        flush(draft)
         draft.replace(path)
-        _flush(path.parent)
+        flush(path.parent)
     except OSError as error:
         return (
             f"Cannot write {path} ({error.strerror}), so the change is in effect but a restart "

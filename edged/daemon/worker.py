@@ -36,10 +36,17 @@ def serve(link: Channel) -> None:
     plan, note = site.plan, selection.note
     if site.kernels != (best := backend_recipes()[plan.backend].kernels[0]):
         note = f"The {best} kernels failed their check, so this is slower; run `edged doctor`."
-    languages = tuple(transcriber.vocabulary.languages)
     link.send(
         Ready(
-            plan.backend, selection.model, languages, plan.batch, site.kernels, plan.total_mib, note
+            backend=plan.backend,
+            model=selection.model,
+            languages=tuple(transcriber.lexicon.languages),
+            batch=plan.batch,
+            kernels=site.kernels,
+            planned_mib=plan.total_mib,
+            note=note,
+            can_translate=transcriber.lexicon.can_translate,
+            can_time_words=transcriber.can_time_words,
         )
     )
     while True:

@@ -86,17 +86,17 @@ class EngineFolder:
         try:
             yield new
             for path in new.rglob("*"):
-                _flush(path)
+                flush(path)
             self.path.mkdir(exist_ok=True)
             if (self.path / part).exists():
                 (self.path / part).rename(staging / "old")
             new.rename(self.path / part)
-            _flush(self.path)
+            flush(self.path)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     """Robots lose power without warning."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

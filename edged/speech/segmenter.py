@@ -36,6 +36,8 @@ class Span:
     """Of the speech itself, in samples of the source."""
     origin: int = 0
     """Where in the source `samples` begins."""
+    voice: float = 1
+    """The highest speech probability in `samples`."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Segmenter:
         self._origin = 0  # In samples. The other positions index `_frames`.
         self._frames: list[Samples] = []
         self._levels: list[float] = []
+        self._probabilities: list[float] = []
         self._onset = 0
         self._start: int | None = None
         self._end = 0
@@ -88,12 +91,18 @@ class Segmenter:
     def speaking(self) -> bool:
         return self._start is not None
 
+    @property
+    def voice(self) -> float:
+        """The highest speech probability in `so_far`."""
+        return max(self._probabilities)
+
     def so_far(self) -> Samples:
         return np.concatenate(self._frames)
 
     def feed(self, frame: Samples, probability: float) -> list[Decision]:
         self._frames.append(frame)
         self._levels.append(level_db(frame))
+        self._probabilities.append(probability)
         if not self.speaking:
             return self._await_speech(probability)
         if probability >= self._threshold * _HYSTERESIS:
@@ -177,8 +186,9 @@ class Segmenter:
             self._origin + (self._start or 0) * FRAME,
             self._origin + min(frames, self._end) * FRAME,
             self._origin,
+            max(self._probabilities[:frames]),
         )
 
     def _forget(self, frames: int) -> None:
-        del self._frames[:frames], self._levels[:frames]
+        del self._frames[:frames], self._levels[:frames], self._probabilities[:frames]
         self._origin += frames * FRAME

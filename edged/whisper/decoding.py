@@ -9,23 +9,23 @@ from edged.backends.interface import Backend
 from edged.jobs import Job
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.whisper.hypothesis import Hypothesis
-from edged.whisper.vocabulary import Vocabulary
+from edged.whisper.lexicon import Lexicon, Task
 
-_REMEMBERED_RULES = 4
+_REMEMBERED_RULES = 8
 
 
 class GreedyDecoder:
-    def __init__(self, backend: Backend, vocabulary: Vocabulary, poll: Callable[[], None]) -> None:
+    def __init__(self, backend: Backend, lexicon: Lexicon, poll: Callable[[], None]) -> None:
         self._backend = backend
         self._runner = backend.runner
-        self._vocabulary = vocabulary
+        self._lexicon = lexicon
         self._poll = poll
         self._last_language = "en"
-        self._rules_for = lru_cache(_REMEMBERED_RULES)(vocabulary.rules)
+        self._rules_for = lru_cache(_REMEMBERED_RULES)(lexicon.rules)
 
         device, shape = self._runner.device, (backend.slots, TEXT_POSITIONS)
-        self._slot_languages: list[tuple[str, ...]] = [()] * backend.slots
-        self._rules = self._rules_for(()).repeat(backend.slots, 1, 1).to(device)
+        self._slot_tasks = [Task()] * backend.slots
+        self._rules = self._rules_for(Task()).repeat(backend.slots, 1, 1).to(device)
         self._offsets = torch.arange(TEXT_POSITIONS, device=device)
         self._position = torch.zeros(1, dtype=torch.long, device=device)
         # Tokens and their log-probabilities, by position. Float32 holds any token id exactly.
@@ -44,30 +44,31 @@ class GreedyDecoder:
 
     def decode(self, jobs: Sequence[Job]) -> list[Hypothesis]:
         """Job n's audio is in the back end's slot n."""
-        vocabulary = self._vocabulary
-        start = vocabulary.prompt("en")[0]
+        lexicon = self._lexicon
+        start = lexicon.prompt("en")[0]
         hypotheses = []
         for slot, job in enumerate(jobs):
-            if self._slot_languages[slot] != job.languages:
-                self._rules[slot].copy_(self._rules_for(job.languages), non_blocking=True)
-                self._slot_languages[slot] = job.languages
+            if self._slot_tasks[slot] != (task := Task.of(job)):
+                self._rules[slot].copy_(self._rules_for(task), non_blocking=True)
+                self._slot_tasks[slot] = task
             hypotheses.append(
-                Hypothesis([start], vocabulary.prompt_length, vocabulary.end, len(job.samples))
+                Hypothesis([start], lexicon.prompt_length, lexicon.end, len(job.samples))
             )
         if len(jobs) == 1 and len(self._backend.widths) > 1:
             self._verify(hypotheses[0], self._guess(jobs[0]))
         else:
             self._record[:, 0, 0] = start
         self._continue(hypotheses)
-        self._last_language = vocabulary.language_of(hypotheses[-1].tokens)
+        self._last_language = lexicon.language_of(hypotheses[-1].tokens)
         return hypotheses
 
     def _guess(self, job: Job) -> list[int]:
         """What the tokens will probably be. Without a draft, that is just the prompt."""
         if job.draft:
-            return [*self._vocabulary.prompt(job.draft.language), *job.draft.tokens]
-        allowed = not job.languages or self._last_language in job.languages
-        return self._vocabulary.prompt(self._last_language if allowed else job.languages[0])
+            return [*self._lexicon.prompt(job.draft.language, job.translate), *job.draft.tokens]
+        allowed = job.languages or self._lexicon.languages
+        likely = [job.usual_language or self._last_language, *allowed]
+        return self._lexicon.prompt(next(code for code in likely if code in allowed), job.translate)
 
     def _verify(self, hypothesis: Hypothesis, guess: list[int]) -> None:
         """Feed many guessed tokens at once, and keep the choices up to the first that differs."""

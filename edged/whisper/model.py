@@ -92,11 +92,14 @@ class _DecoderLayer(_Layer):
         if (cached := padding.beyond(live, self.name)) is not None:
             audio[:, :, :, live:] = cached
 
-    def __call__(self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor) -> Tensor:
+    def __call__(
+        self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The output, and the queries that were put to the audio."""
         batch = text.shape[1]
         x = self._out(self._ops.attend_text(*self._project(x, batch), text, positions), residual=x)
         query = _split_heads(self._cross_q(self._cross_norm(x)), batch, self._heads)[0]
-        return self._mlp(self._cross_out(self._ops.attend(query, audio), residual=x))
+        return self._mlp(self._cross_out(self._ops.attend(query, audio), residual=x)), query
 
 
 class Encoder(_Block):
@@ -145,6 +148,7 @@ class Decoder(_Block):
 
     def _load(self, part: Part) -> None:
         self._embedding = self._ops.keep_matrix(part.matrix("embedding"))
+        self._alignment_heads: list[list[int]] = part.tensors["alignment_heads"].tolist()
         self._logits = self._ops.linear(self._embedding, few_rows=True)
         self._positions = self._ops.keep(part.tensors["positions"])
         self._final_norm = self._norm(part, "final_norm")
@@ -154,15 +158,28 @@ class Decoder(_Block):
         for layer, audio in zip(self._layers, self._audio, strict=True):
             layer.hear(encoded, padding, audio[:, :1])
 
-    def move_to(self, slot: int) -> None:
-        """Copy slot 0's audio."""
-        self._audio[:, :, slot] = self._audio[:, :, 0]
+    def copy_audio(self, source: int, target: int) -> None:
+        if source != target:
+            self._audio[:, :, target] = self._audio[:, :, source]
 
     def __call__(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """`tokens` [batch, n] at `positions` [n], to logits [batch, n, vocabulary]."""
-        batch = len(tokens)
+        x, _ = self._read(tokens, positions)
+        return self._logits(self._final_norm(x)).view(*tokens.shape, -1)
+
+    def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        _, queries = self._read(tokens, positions)
+        return torch.stack([queries[layer][0, head].cpu() for layer, head in self._alignment_heads])
+
+    def alignment_keys(self) -> Tensor:
+        keys = self._audio[:, 0, 0]
+        return torch.stack([keys[layer, head].cpu() for layer, head in self._alignment_heads])
+
+    def _read(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, list[Tensor]]:
+        batch, queries = len(tokens), []
         x = self._ops.embed(self._embedding, tokens, self._positions, positions)
         caches = zip(self._text[:, :, :batch], self._audio[:, :, :batch], strict=True)
         for layer, (text, audio) in zip(self._layers, caches, strict=True):
-            x = layer(x, positions, text, audio)
-        return self._logits(self._final_norm(x)).view(*tokens.shape, -1)
+            x, query = layer(x, positions, text, audio)
+            queries.append(query)
+        return x, queries

@@ -32,8 +32,10 @@ class Padding:
     def __init__(self, order: Tensor, memories: dict[str, Tensor]) -> None:
         self.order = order
         self._memories = memories
+        self.places = order.cpu().argsort()
+        """Where in `order` each position in time is."""
         # [n] is how long a prefix of `order` holds the first n + 1 positions in time.
-        self._prefix: list[int] = (order.cpu().argsort().cummax(dim=0).values + 1).tolist()
+        self._prefix: list[int] = (self.places.cummax(dim=0).values + 1).tolist()
 
     @classmethod
     def none(cls, ops: Ops) -> "Padding":

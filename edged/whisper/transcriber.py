@@ -5,30 +5,37 @@ from dataclasses import replace
 
 import torch
 
-from edged.backends.interface import Backend
+from edged.backends.interface import Aligner, Backend
 from edged.jobs import MAX_JOB_SAMPLES, Job, Transcript
 from edged.whisper.decoding import GreedyDecoder
-from edged.whisper.dimensions import AUDIO_POSITIONS
+from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
 from edged.whisper.hypothesis import Hypothesis
-from edged.whisper.vocabulary import Vocabulary
+from edged.whisper.lexicon import Lexicon
+from edged.whisper.phantoms import is_phantom
+from edged.whisper.reader import Reader
+from edged.whisper.terms import favour_terms
+from edged.whisper.timing import time_words
 
 _UNSURE_CONFIDENCE = 0.4
 _UNSURE_LANGUAGE = 0.5
+_SURE_LANGUAGE = 0.8
 
 
 class Transcriber:
     def __init__(
         self,
         backend: Backend,
-        vocabulary: Vocabulary,
+        lexicon: Lexicon,
         poll: Callable[[], None],
         full_window: bool = False,
     ) -> None:
         """`poll` is called between steps, and may raise to abandon the work."""
         self.backend = backend
-        self.vocabulary = vocabulary
+        self.lexicon = lexicon
+        self.can_time_words = isinstance(backend, Aligner)
+        self._poll = poll
         self._full_window = full_window
-        self._decoder = GreedyDecoder(backend, vocabulary, poll)
+        self._decoder = GreedyDecoder(backend, lexicon, poll)
 
     @torch.inference_mode()
     def transcribe(self, jobs: Sequence[Job]) -> tuple[Transcript, ...]:
@@ -40,25 +47,48 @@ class Transcriber:
         for slot in reversed(range(len(jobs))):
             live[slot] = self.backend.encode(jobs[slot].samples, slot, self._full_window)
         hypotheses = self._decoder.decode(jobs)
-        return tuple(map(self._conclude, jobs, hypotheses, live))
+        return tuple(map(self._conclude, range(len(jobs)), jobs, hypotheses, live))
 
-    def _conclude(self, job: Job, hypothesis: Hypothesis, live: int) -> Transcript:
+    def _conclude(self, slot: int, job: Job, hypothesis: Hypothesis, live: int) -> Transcript:
+        """Uses slot 0, so the earlier slots must have been concluded."""
         transcript = self._transcript_of(hypothesis)
         unsure = (
             hypothesis.ran_away
             or hypothesis.confidence < _UNSURE_CONFIDENCE
             or hypothesis.language_probability < _UNSURE_LANGUAGE
         )
-        if job.partial or live == AUDIO_POSITIONS or not unsure:
+        if is_phantom(hypothesis, job.voice):
+            return replace(transcript, text="", language_is_sure=False)
+        if unsure and not job.partial and live < AUDIO_POSITIONS:
+            slot = 0
+            self.backend.encode(job.samples, slot, full_window=True)
+            (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
+            transcript = replace(self._transcript_of(hypothesis), retried=True)
+        if not (job.vocabulary or job.word_times):
             return transcript
-        self.backend.encode(job.samples, slot=0, full_window=True)
-        (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
-        return replace(self._transcript_of(hypothesis), retried=True)
+        self.backend.recall(slot)
+        return self._refine(job, hypothesis, transcript)
+
+    def _refine(self, job: Job, hypothesis: Hypothesis, transcript: Transcript) -> Transcript:
+        reader = Reader(self.backend, hypothesis.tokens[: hypothesis.prompt_length], self._poll)
+        tokens, words = hypothesis.text_tokens, None
+        if job.vocabulary:
+            tokens = favour_terms(tokens, job.vocabulary, self.lexicon, reader)
+        if job.word_times and isinstance(self.backend, Aligner):
+            if tokens == hypothesis.text_tokens:
+                log_probabilities = hypothesis.log_probabilities[: len(tokens)]
+            else:
+                log_probabilities = reader.log_probabilities(tokens)
+            positions = max(1, -(-len(job.samples) // POSITION_SAMPLES))
+            scores = reader.attention(self.backend, tokens, positions)
+            words = time_words(self.lexicon, tokens, log_probabilities, scores, job.samples)
+        return replace(transcript, text=self.lexicon.text_of(tokens), words=words)
 
     def _transcript_of(self, hypothesis: Hypothesis) -> Transcript:
         return Transcript(
-            self.vocabulary.text_of(hypothesis.text_tokens),
-            self.vocabulary.language_of(hypothesis.tokens),
+            self.lexicon.text_of(hypothesis.text_tokens),
+            self.lexicon.language_of(hypothesis.tokens),
             hypothesis.confidence,
             tuple(hypothesis.text_tokens),
+            language_is_sure=hypothesis.language_probability >= _SURE_LANGUAGE,
         )

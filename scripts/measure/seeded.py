@@ -1,13 +1,12 @@
 """Fixed work for timing: a model's shapes with seeded weights, and a set number of tokens."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from edged.whisper.vocabulary import Vocabulary
+from edged.whisper.lexicon import Lexicon, Task
 
 
 def write_seeded_checkpoint(template: Path, folder: Path) -> None:
@@ -24,15 +23,15 @@ def write_seeded_checkpoint(template: Path, folder: Path) -> None:
             shutil.copyfile(path, folder / path.name)
 
 
-class FixedLength(Vocabulary):
+class FixedLength(Lexicon):
     """Its rules give exactly `tokens` tokens of text, and then the end token."""
 
     def __init__(self, folder: Path, tokens: int) -> None:
         super().__init__(folder)
         self._tokens = tokens
 
-    def rules(self, languages: Sequence[str]) -> Tensor:
-        usual = super().rules(languages)
+    def rules(self, task: Task) -> Tensor:
+        usual = super().rules(task)
         end = torch.full_like(usual[-1:], -torch.inf)
         end[0, self.end] = 0
         text = usual[-2:-1].repeat(self._tokens, 1)

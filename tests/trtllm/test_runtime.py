@@ -20,10 +20,10 @@ from edged.engine.plan import MIB
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, EngineRequest, Job
 from edged.whisper.features import LogMel
+from edged.whisper.lexicon import Lexicon
 from edged.whisper.model import Decoder, Encoder
 from edged.whisper.ops import Ops
 from edged.whisper.padding import Padding
-from edged.whisper.vocabulary import Vocabulary
 from edged.whisper.weights import Part
 from tests.recordings import TEXTS, samples_of, words
 from tests.trtllm.processes import running_worker
@@ -69,7 +69,7 @@ def test_logits_are_those_of_our_own_model(site, monkeypatch):
     decoder = Decoder(site.weights, site.dimensions, ops, slots=1)
     encoder = Encoder(site.weights, site.dimensions, ops)
     decoder.hear(encoder(features, padding, lambda: None), padding)
-    prompt = Vocabulary(site.weights).prompt("en")
+    prompt = Lexicon(site.weights).prompt("en")
     expected = decoder(torch.tensor([prompt]), torch.arange(len(prompt)))[0]
 
     backend = load(site)

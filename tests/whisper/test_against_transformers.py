@@ -50,9 +50,9 @@ def test_greedy_tokens_and_logits_match(pair, name):
     encoded = theirs.get_encoder()(their_features(samples))
     (transcript,) = ours.transcribe([Job(samples)])
     generated = theirs.generate(encoder_outputs=encoded)[0].tolist()
-    assert list(transcript.tokens) == [token for token in generated if token < ours.vocabulary.end]
+    assert list(transcript.tokens) == [token for token in generated if token < ours.lexicon.end]
 
-    tokens = torch.tensor([[*ours.vocabulary.prompt("en"), *transcript.tokens]])
+    tokens = torch.tensor([[*ours.lexicon.prompt("en"), *transcript.tokens]])
     logits = ours.backend.feed(tokens, torch.arange(tokens.shape[1]))
     expected = theirs(encoder_outputs=encoded, decoder_input_ids=tokens).logits
     torch.testing.assert_close(logits, expected, atol=2e-3, rtol=0)

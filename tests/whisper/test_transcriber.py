@@ -10,8 +10,8 @@ from edged.backends.runners import Runner
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, Job
 from edged.whisper.hypothesis import Hypothesis
+from edged.whisper.lexicon import Lexicon
 from edged.whisper.transcriber import Transcriber
-from edged.whisper.vocabulary import Vocabulary
 from tests.recordings import TEXTS, samples_of, words
 
 
@@ -39,7 +39,7 @@ def test_a_batch_keeps_its_utterances_and_languages_apart(transcriber):
 def test_no_draft_changes_the_result(site, widths):
     ops = CpuOps()
     backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
-    transcriber = Transcriber(backend, Vocabulary(site.weights), lambda: None)
+    transcriber = Transcriber(backend, Lexicon(site.weights), lambda: None)
     samples = samples_of("story")
     plain = transcribe(transcriber, samples)
     tokens = plain.tokens
@@ -98,10 +98,10 @@ def test_takes_a_whole_window_and_no_more(transcriber):
 
 
 def test_text_never_holds_half_a_character(transcriber):
-    vocabulary, text = transcriber.vocabulary, "鬱蒼とした森を歩く"
-    tokens = vocabulary._tokenizer.encode(text, add_special_tokens=False).ids
+    lexicon, text = transcriber.lexicon, "鬱蒼とした森を歩く"
+    tokens = lexicon._tokenizer.encode(text, add_special_tokens=False).ids
     assert len(tokens) > len(text)
-    assert all(text.startswith(vocabulary.text_of(tokens[:end])) for end in range(len(tokens)))
+    assert all(text.startswith(lexicon.text_of(tokens[:end])) for end in range(len(tokens)))
 
 
 def decoded(tokens, seconds):

@@ -28,7 +28,6 @@ class TrtllmBackend:
         torch.cuda.set_stream(stream)
         self.runner = Runner(device)
         self.ops = Ops(device, torch.float16)
-        self.ops = Ops(device, torch.float16)
         self._poll = poll
         self._features = LogMel(site.dimensions.mels, device)
         self._samples = torch.zeros(MAX_JOB_SAMPLES, device=device)
@@ -43,6 +42,9 @@ class TrtllmBackend:
         self._poll()  # The encoder cannot be interrupted.
         self._encode(samples)
         return AUDIO_POSITIONS
+
+    def recall(self, slot: int) -> None:
+        """There is only slot 0."""
 
     def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         # The engine checks neither. It would read past its position table, or a stale cache.

@@ -2,25 +2,44 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from edged.errors import EdgedError
+from edged.jobs import Job
 from edged.whisper.weights import Part
 
 _SPACE = "Ġ"  # How byte-level BPE spells it.
 _ENGLISH_ONLY_SIZE = 51864
+# In nats. One word rarely gives another language this much of a lead, and a sentence does.
+_USUAL_LANGUAGE_BONUS = 3.0
 
 
-class Vocabulary:
+class Task(NamedTuple):
+    """The parts of a job that its rules depend on."""
+
+    languages: tuple[str, ...] = ()
+    usual_language: str | None = None
+    translate: bool = False
+
+    @classmethod
+    def of(cls, job: Job) -> "Task":
+        return cls(job.languages, job.usual_language, job.translate)
+
+
+class Lexicon:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        suppressed = Part.read(folder, "vocabulary").tensors["suppressed"]
-        self._suppressed = suppressed.clone()
-        self._size = len(suppressed)
+        # A user's term that spells a special token is still only text.
+        self._tokenizer.encode_special_tokens = True
+        part = Part.read(folder, "lexicon").tensors
+        self._suppressed = part["suppressed"].clone()
+        self._size = len(self._suppressed)
         self._multilingual = self._size > _ENGLISH_ONLY_SIZE
+        self.can_translate = self._multilingual and bool(part["whole_decoder"])
         self.end = self._id("<|endoftext|>")
         self._start = self._id("<|startoftranscript|>")
         # The languages lie between the start token and the tasks.
@@ -32,30 +51,41 @@ class Vocabulary:
         self._codes = {token: code for code, token in self.languages.items()}
         self.prompt_length = len(self.prompt("en"))
 
-    def prompt(self, language: str) -> list[int]:
-        task = [self.languages[language], self._id("<|transcribe|>")] if self._multilingual else []
-        return [self._start, *task, self._id("<|notimestamps|>")]
+    def prompt(self, language: str, translate: bool = False) -> list[int]:
+        task = self._id("<|translate|>" if translate else "<|transcribe|>")
+        middle = [self.languages[language], task] if self._multilingual else []
+        return [self._start, *middle, self._id("<|notimestamps|>")]
 
     def language_of(self, prompt: Sequence[int]) -> str:
         return self._codes[prompt[1]] if self._multilingual else "en"
 
-    def text_of(self, tokens: Sequence[int]) -> str:
+    def spelling_of(self, tokens: Sequence[int]) -> str:
+        """With the space that usually comes first."""
         # A sequence may stop inside a character, which decodes as U+FFFD.
         text: str = self._tokenizer.decode(list(tokens))
-        return text.replace("\ufffd", "").strip()
+        return text.replace("\ufffd", "")
 
-    def rules(self, languages: Sequence[str]) -> Tensor:
+    def text_of(self, tokens: Sequence[int]) -> str:
+        return self.spelling_of(tokens).strip()
+
+    def tokens_of(self, spelling: str) -> list[int]:
+        tokens: list[int] = self._tokenizer.encode(spelling, add_special_tokens=False).ids
+        return tokens
+
+    def rules(self, task: Task) -> Tensor:
         """Masks to add to the logits: [prompt length + 1, vocabulary].
 
         Row n is for what follows position n, and the last row for all later positions. So the
-        prompt, with its choice among `languages` (or all), is decoded like any other token.
+        prompt, with its choice among the task's languages, is decoded like any other token.
         """
-        if unknown := [code for code in languages if code not in self.languages]:
+        if unknown := [code for code in task.languages if code not in self.languages]:
             known = ", ".join(sorted(self.languages))
             raise EdgedError(f"This model has no language {unknown[0]!r}; choose from {known}.")
         rules = torch.full((self.prompt_length + 1, self._size), -torch.inf)
-        for language in languages or self.languages:
-            rules[range(self.prompt_length - 1), self.prompt(language)[1:]] = 0
+        for language in task.languages or self.languages:
+            rules[range(self.prompt_length - 1), self.prompt(language, task.translate)[1:]] = 0
+        if task.usual_language in self.languages:
+            rules[0, self.languages[task.usual_language]] += _USUAL_LANGUAGE_BONUS
         rules[-2:, : self.end + 1] = 0
         rules[-2:, self._suppressed] = -torch.inf
         rules[-2, [self._id(_SPACE), self.end]] = -torch.inf

@@ -1,0 +1,33 @@
+"""Tells speech from the words that Whisper invents for a noise. Pure Python.
+
+Neither witness is enough alone: the detector is fooled by a sneeze, and Whisper is sure of the
+rest of "Thank you." once it has begun. But it is never sure how a phantom begins.
+"""
+
+import math
+
+from edged.whisper.hypothesis import Hypothesis
+
+CERTAIN_VOICE = 0.9995
+"""Where the detector has reached this, nothing is taken for a phantom."""
+
+_OPENING_WEIGHT = 2.0
+# As many tokens as the stock phrases have.
+_FREE_TOKENS = 2.2
+_LEAST_EVIDENCE = 1.5
+
+
+def is_phantom(hypothesis: Hypothesis, voice: float) -> bool:
+    """`voice` is the speech detector's highest probability."""
+    if voice >= CERTAIN_VOICE:
+        return False
+    probabilities = [math.exp(value) for value in hypothesis.log_probabilities]
+    # A loop earns nothing by repeating itself.
+    firsts = dict(reversed(list(zip(hypothesis.text_tokens, probabilities, strict=False))))
+    length = max(0, sum(firsts.values()) - _FREE_TOKENS)
+    return _logit(voice) + _OPENING_WEIGHT * _logit(probabilities[0]) + length < _LEAST_EVIDENCE
+
+
+def _logit(probability: float) -> float:
+    probability = min(max(probability, 1e-6), 1 - 1e-6)
+    return math.log(probability / (1 - probability))
