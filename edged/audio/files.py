@@ -13,8 +13,8 @@ import numpy as np
 
 from edged.audio.messages import FRAME, InputError
 from edged.audio.pcm import PcmFormat, read_pcm
-from edged.audio.resample import Resampler
-from edged.jobs import SAMPLE_RATE, Samples
+from edged.audio.resample import Blocks, Resampler
+from edged.jobs import SAMPLE_RATE
 
 # PyAV 19, which needs Python 3.12, accepts tags in any encoding and has dropped this option.
 _ANY_TAGS: dict[str, Any] = (
@@ -31,12 +31,12 @@ _WAV_HEADER_BYTES = 256
 _ENDLESS_WAV_BYTES = 2**31 - 2**16
 
 
-def read_file(path: str, channel: int | None = None, frame_size: int = FRAME) -> Iterator[Samples]:
+def read_file(path: str, channel: int | None = None, frame_size: int = FRAME) -> Blocks:
     """The first audio track, in frames. A `channel` of None mixes them all."""
     return _decode(_as_url(path), path, channel, frame_size, {})
 
 
-def read_stream(file: BinaryIO, name: str) -> Iterator[Samples]:
+def read_stream(file: BinaryIO, name: str) -> Blocks:
     """Like `read_file`, in blocks of any size. What a pipe has given is not held back."""
     pipe = _Pipe(file)
     if not pipe.head:
@@ -88,7 +88,7 @@ def _as_url(path: str) -> str:
 
 def _decode(
     source: Any, name: str, channel: int | None, frame_size: int, options: dict[str, str]
-) -> Iterator[Samples]:
+) -> Blocks:
     decoded = 0
     failure = None
 
@@ -129,7 +129,7 @@ def _format_of(frame: av.AudioFrame) -> tuple[int, str, str]:
 
 def _converted(
     frames: Iterable[av.AudioFrame], rate: int, name: str, channel: int | None, frame_size: int
-) -> Iterator[Samples]:
+) -> Blocks:
     # A codec's frames are a few milliseconds long, so FFmpeg gathers them before Python sees any.
     to_float = av.AudioResampler("flt", frame_size=frame_size * rate // SAMPLE_RATE)
     resampler = Resampler(rate, channel, frame_size)

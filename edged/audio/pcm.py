@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edged.audio.resample import Resampler
+from edged.audio.resample import Blocks, Resampler
 from edged.errors import EdgedError
 from edged.jobs import Samples
 
@@ -77,7 +77,7 @@ class _Decoder:
         yield from map(_scaled, _blocks(samples))
 
 
-def read_pcm(chunks: Iterable[Any], form: PcmFormat) -> Iterator[Samples]:
+def read_pcm(chunks: Iterable[Any], form: PcmFormat) -> Blocks:
     decoder = _Decoder(form)
     for chunk in chunks:
         yield from decoder.feed(chunk)

@@ -1,11 +1,16 @@
 """From any rate and channel count to what Whisper hears."""
 
+from collections.abc import Generator
+
 import av
 import numpy as np
 from numpy.typing import NDArray
 
 from edged.audio.messages import FRAME
 from edged.jobs import SAMPLE_RATE, Samples
+
+Blocks = Generator[Samples, None, None]
+"""Audio that is read as it is asked for. Closing it lets go of its source."""
 
 
 class Resampler:

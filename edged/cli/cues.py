@@ -17,6 +17,8 @@ _COLUMNS = 42
 _SHORTEST_SECONDS = 1.0
 _LONGEST_SECONDS = 7.0
 _PAUSE_SECONDS = 0.6
+# In most languages so short a word is an article or a preposition, and belongs with the next.
+_LITTLE_WORD_COLUMNS = 3
 _CLOSERS = "[\"')\\]\u2019\u201d\u00bb\u300d\u300f\uff09]*"
 _SENTENCE_END = re.compile(f"[.?!\u2026\u3002\uff1f\uff01\u061f\u0964]{_CLOSERS}$")
 _CLAUSE_END = re.compile(f"[,;:\u3001\uff0c\uff1b\uff1a\u060c]{_CLOSERS}$")
@@ -26,6 +28,7 @@ _ABBREVIATION = re.compile(r"\s*(?:[A-Z]|Mrs?|Ms|Dr|St|Prof)\.")
 _GOOD_BREAK = -1.5
 _BREAK_AT_CLAUSE = 0.0
 _BREAK_AT_SPACE = 1.0
+_BREAK_AFTER_LITTLE_WORD = 1.4
 _BREAK_IN_RUN = 2.0
 _TOO_BRIEF = 4.0
 _LINE_COLUMNS_PER_COST = 12
@@ -145,4 +148,7 @@ def _break_cost(before: Word, after: Word) -> float:
         return _GOOD_BREAK
     if _CLAUSE_END.search(before.text):
         return _BREAK_AT_CLAUSE
-    return _BREAK_AT_SPACE if after.text[0] == " " and not is_abbreviation else _BREAK_IN_RUN
+    if is_abbreviation or not after.text.startswith(" "):
+        return _BREAK_IN_RUN
+    is_little = cell_len(before.text.strip()) <= _LITTLE_WORD_COLUMNS
+    return _BREAK_AFTER_LITTLE_WORD if is_little else _BREAK_AT_SPACE

@@ -1,20 +1,21 @@
 """What `edged transcribe` does with its files, once it knows its engine."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, closing, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from edged.audio.files import read_file, read_stream
+from edged.audio.resample import Blocks
 from edged.cli.formats import Writer
 from edged.cli.progress import Bar
 from edged.cli.text import print_error
 from edged.client import RefusedError
 from edged.config import Settings
 from edged.errors import EdgedError
-from edged.jobs import SAMPLE_RATE, Samples
+from edged.jobs import SAMPLE_RATE
 from edged.offline.pipeline import Cut, Engine, cut, transcribe_cuts
 from edged.offline.reading import Reader
 from edged.protocol import Error, Transcribe
@@ -56,7 +57,7 @@ async def transcribe_files(
     async def cuts() -> AsyncIterator[Cut]:
         for path, reader in chain([first], readers):
             try:
-                with closing(reader):
+                async with aclosing(reader):
                     async for part in cut(path, reader, Cutter(settings)):
                         yield part
             except EdgedError as error:
@@ -95,7 +96,7 @@ def _reader(path: str) -> Reader:
     return Reader(read_file(path, frame_size=SAMPLE_RATE))
 
 
-def _read_pipe(path: str) -> Iterator[Samples]:
+def _read_pipe(path: str) -> Blocks:
     source, name = (0, "Standard input") if path == "-" else (path, path)
     try:
         # Unbuffered: Python aborts at exit if a thread is blocked in a buffered read.

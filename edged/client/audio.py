@@ -12,7 +12,7 @@ from collections.abc import (
     Iterable,
     Sequence,
 )
-from contextlib import ExitStack, aclosing, closing
+from contextlib import AsyncExitStack, aclosing
 from typing import TYPE_CHECKING, Any
 
 from edged.client.address import Address, Local
@@ -22,9 +22,10 @@ from edged.errors import EdgedError
 from edged.protocol import Error, Final, Transcribe
 
 if TYPE_CHECKING:
+    from edged.audio.resample import Blocks
     from edged.jobs import Samples
 
-    _Blocks = Iterable[Samples] | AsyncIterable[Samples]
+    _Audio = Blocks | AsyncIterable[Samples]
 
 _BYTES = (bytes, bytearray, memoryview)
 
@@ -100,7 +101,7 @@ def transcribe_stream(
     request = Transcribe(
         languages=_codes(language), translate=translate, word_times=word_times, live=True
     )
-    blocks: _Blocks = (
+    blocks: _Audio = (
         read_pcm_async(chunks, form)
         if isinstance(chunks, AsyncIterable)
         else read_pcm(chunks, form)
@@ -115,7 +116,7 @@ def _codes(language: str | Sequence[str] | None) -> tuple[str, ...] | None:
 
 
 async def _finals(
-    source: str, blocks: "_Blocks", address: Address | None, request: Transcribe
+    source: str, blocks: "_Audio", address: Address | None, request: Transcribe
 ) -> AsyncGenerator[Final, None]:
     from edged.client.engine import shared_engine
     from edged.offline.pipeline import cut, transcribe_cuts
@@ -123,16 +124,15 @@ async def _finals(
     from edged.speech.pieces import Cutter
 
     cutter = Cutter(load_settings(), joins=not request.live)
-    async with shared_engine(address or Local()) as engine:
-        with ExitStack() as stack:
-            arriving = (
-                blocks
-                if isinstance(blocks, AsyncIterable)
-                else stack.enter_context(closing(Reader(blocks)))
-            )
-            cuts = cut(source, arriving, cutter)
-            async with aclosing(transcribe_cuts(cuts, engine, request)) as results:
-                async for result in results:
-                    if isinstance(result, Error):
-                        raise RefusedError(result)
-                    yield result
+    async with shared_engine(address or Local()) as engine, AsyncExitStack() as stack:
+        arriving = (
+            blocks
+            if isinstance(blocks, AsyncIterable)
+            else await stack.enter_async_context(aclosing(Reader(blocks)))
+        )
+        cuts = cut(source, arriving, cutter)
+        async with aclosing(transcribe_cuts(cuts, engine, request)) as results:
+            async for result in results:
+                if isinstance(result, Error):
+                    raise RefusedError(result)
+                yield result

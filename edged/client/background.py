@@ -8,6 +8,9 @@ from contextlib import aclosing, suppress
 from queue import SimpleQueue
 from typing import TypeVar
 
+# Reached only when Python is exiting, and has stopped the thread.
+_CLOSING_SECONDS = 3
+
 _Item = TypeVar("_Item")
 
 
@@ -33,7 +36,8 @@ def in_background(items: AsyncGenerator[_Item, None]) -> Generator[_Item, None, 
         begun.set_result((asyncio.get_running_loop(), making))
         await asyncio.wait([making])
 
-    threading.Thread(target=asyncio.run, args=[main()], name="edged-client", daemon=True).start()
+    thread = threading.Thread(target=asyncio.run, args=[main()], name="edged-client", daemon=True)
+    thread.start()
     loop, making = begun.result()
     try:
         while (entry := made.get()) is not None:
@@ -44,3 +48,4 @@ def in_background(items: AsyncGenerator[_Item, None]) -> Generator[_Item, None, 
     finally:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(making.cancel)
+        thread.join(_CLOSING_SECONDS)

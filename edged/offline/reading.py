@@ -3,11 +3,13 @@
 import asyncio
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing, suppress
 
+from edged.audio.resample import Blocks
 from edged.jobs import SAMPLE_RATE, Samples
 
+_LAST_READ_SECONDS = 1
 # 16 MB of a file, or half a minute of a recorder that goes on while an engine loads.
 _MOST_BLOCKS = 256
 # A pipe is live once it has spent this much waiting. Audio that comes earns some back.
@@ -22,7 +24,7 @@ class Lull:
 class Reader:
     """Reads ahead on a thread of its own, so that a silent pipe cannot keep the process alive."""
 
-    def __init__(self, blocks: Iterable[Samples], may_be_live: bool = False) -> None:
+    def __init__(self, blocks: Blocks, may_be_live: bool = False) -> None:
         self._source = blocks
         self._may_be_live = may_be_live
         self._loop = asyncio.get_running_loop()
@@ -30,6 +32,7 @@ class Reader:
         self._arrived = asyncio.Event()
         self._room = threading.Semaphore(_MOST_BLOCKS)
         self._is_closed = False
+        self._ended: asyncio.Future[None] = self._loop.create_future()
         threading.Thread(target=self._read, name="edged-reader", daemon=True).start()
 
     async def begun(self) -> None:
@@ -62,9 +65,11 @@ class Reader:
             patience = min(patience + earned, _PATIENCE_SECONDS)
             yield block
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
+        """Lets a read that is under way finish, since the caller may close the source next."""
         self._is_closed = True
         self._room.release()
+        await asyncio.wait([self._ended], timeout=_LAST_READ_SECONDS)
 
     async def _wait(self) -> None:
         while not self._waiting:
@@ -73,16 +78,22 @@ class Reader:
 
     def _read(self) -> None:
         try:
-            for block in self._source:
-                self._deliver(block)
-                self._room.acquire()
-                if self._is_closed:
-                    return
+            with closing(self._source):
+                for block in self._source:
+                    self._deliver(block)
+                    self._room.acquire()
+                    if self._is_closed:
+                        return
             self._deliver(None)
         except Exception as error:
             self._deliver(error)
+        finally:
+            self._on_loop(lambda: self._ended.set_result(None))
 
     def _deliver(self, item: Samples | Exception | None) -> None:
         self._waiting.append(item)
+        self._on_loop(self._arrived.set)
+
+    def _on_loop(self, action: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._arrived.set)
+            self._loop.call_soon_threadsafe(action)

@@ -35,17 +35,21 @@ class Piece:
         return np.concatenate([span.samples for span in self.spans])
 
     def place(self, word: Word) -> Word:
-        """From seconds of `samples` to seconds of the recording. No word straddles a join."""
-        middle = (word.start + word.end) / 2 * SAMPLE_RATE
-        ends = list(accumulate(len(span.samples) for span in self.spans))
-        index = sum(end < middle for end in ends[:-1])
-        span = self.spans[index]
-        first = ends[index] - len(span.samples)
-        start, end = (
-            seconds(span.origin + min(max(round(time * SAMPLE_RATE), first), ends[index]) - first)
-            for time in (word.start, word.end)
-        )
-        return Word(word.text, start, end, word.confidence)
+        """From seconds of `samples` to seconds of the recording.
+
+        A word that straddles a join goes to the utterance whose speech it shares the most with.
+        """
+        offsets = accumulate((len(span.samples) for span in self.spans), initial=0)
+        start, end = round(word.start * SAMPLE_RATE), round(word.end * SAMPLE_RATE)
+
+        def shared(candidate: tuple[Span, int]) -> int:
+            span, shift = candidate
+            return min(end + shift, span.end) - max(start + shift, span.start)
+
+        shifts = ((span, span.origin - at) for span, at in zip(self.spans, offsets, strict=False))
+        span, shift = max(shifts, key=shared)
+        bounds = np.clip([start + shift, end + shift], span.origin, span.origin + len(span.samples))
+        return Word(word.text, seconds(int(bounds[0])), seconds(int(bounds[1])), word.confidence)
 
 
 @dataclass(frozen=True)

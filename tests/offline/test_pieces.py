@@ -11,14 +11,16 @@ DOOR = samples_of("door")
 
 
 def test_word_times_get_back_the_pauses_that_were_left_out():
-    piece = Piece((Span(silence(2), 0, 0, origin=160000), Span(silence(1), 0, 0, origin=208000)))
-    heard = [(0.5, 1.0), (1.7, 2.1), (1.9, 2.5), (2.5, 3.2)]
+    first = Span(silence(2), start=168000, end=188800, origin=160000)
+    second = Span(silence(1), start=216000, end=222400, origin=208000)
+    piece = Piece((first, second))
+    heard = [(0.5, 1.0), (1.6, 2.6), (1.9, 2.7), (2.7, 3.2)]
     placed = [piece.place(Word("a", *times, 1)) for times in heard]
     assert [(word.start, word.end) for word in placed] == [
         (10.5, 11.0),
-        (11.7, 12.0),
-        (13.0, 13.5),
-        (13.5, 14.0),
+        (11.6, 12.0),
+        (13.0, 13.7),
+        (13.7, 14.0),
     ]
 
 

@@ -3,7 +3,7 @@ import threading
 from itertools import count
 
 from edged.offline.reading import Reader
-from tests.rigs.daemon import silence, until
+from tests.rigs.daemon import PATIENCE_SECONDS, silence
 
 
 def test_an_endless_source_is_read_only_so_far_ahead_and_let_go():
@@ -21,8 +21,7 @@ def test_an_endless_source_is_read_only_so_far_ahead_and_let_go():
         reader = Reader(endless())
         await reader.begun()
         await asyncio.sleep(0.1)
-        reader.close()
+        await reader.aclose()
 
     asyncio.run(scenario())
-    until(is_let_go.is_set)
-    assert next(made) < 300
+    assert is_let_go.wait(PATIENCE_SECONDS) and next(made) < 300

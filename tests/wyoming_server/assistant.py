@@ -1,13 +1,13 @@
 """What Home Assistant does, with the wyoming package's own client."""
 
-from wyoming.asr import Transcribe
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.event import Event
 
 from tests.rigs.pcm import pcm_bytes
 
 
 async def begin(client, samples, form=(16000, 2, 1), **asked):
-    await client.write_event(Transcribe(**asked).event())
+    await client.write_event(Event("transcribe", asked))
     await client.write_event(AudioStart(*form).event())
     data = pcm_bytes(samples, *form)
     # An odd size splits samples.
