@@ -14,6 +14,8 @@ from edged.protocol import Word
 
 SAMPLE_RATE = 16000
 MAX_JOB_SAMPLES = 30 * SAMPLE_RATE
+CERTAIN_VOICE = 0.9995
+"""Where the speech detector has reached this, no words are taken for a phantom."""
 
 Samples = NDArray[np.float32]
 """Mono audio at `SAMPLE_RATE`, between -1 and 1."""

@@ -165,11 +165,8 @@ class Trials:
         """One list for all clips: each word said in them that is not one token to Whisper."""
         clips, lexicon = self.clips("librispeech"), self.engine.lexicon
         said = [self.scorer.units(clip.text, "en").split() for clip in clips]
-        terms = tuple(
-            word
-            for word in sorted({word for words in said for word in words if word.isalpha()})
-            if all(len(lexicon.tokens_of(f" {form}")) > 1 for form in (word, word.title()))
-        )
+        spoken = sorted({word for words in said for word in words if word.isalpha()})
+        terms = tuple(word for word in spoken if not lexicon.is_common(word))
         print(f"{len(terms)} terms, said {sum(word in terms for w in said for word in w)} times")
         for name, listed in ("Without", ()), ("With", terms):
             missed, others, false = 0, 0, 0

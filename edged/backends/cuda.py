@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 
 import msgspec
+import numpy as np
 import torch
 
 from edged.backends.interface import Backend
@@ -12,13 +13,14 @@ from edged.backends.runners import GraphRunner
 from edged.backends.tiles import Tile
 from edged.engine.manifest import Site
 from edged.errors import EdgedError
-from edged.jobs import Progress
+from edged.jobs import SAMPLE_RATE, Progress
 from edged.whisper.decoding import GreedyDecoder
 from edged.whisper.lexicon import Lexicon
 from edged.whisper.ops import Ops
 
 WIDTHS = (1, 4, 16, 32)
 _TILES = "tiles.json"
+_TYPICAL_SAMPLES = 8 * SAMPLE_RATE  # What the decoder is tuned for.
 _LIMIT_STACK_SIZE = 0  # From CUlimit, in cuda.h.
 
 
@@ -43,6 +45,8 @@ def prepare(site: Site, report: Callable[[Progress], None]) -> None:
     ops = RecordingOps(cuda_device())
     runner = TuningRunner(ops, lambda: report(Progress("Tuning kernels")))
     backend = NativeBackend(site, ops, runner, WIDTHS, poll=lambda: None)
+    for slot in reversed(range(backend.slots)):
+        backend.encode(np.zeros(_TYPICAL_SAMPLES, np.float32), slot, full_window=False)
     GreedyDecoder(backend, Lexicon(site.weights), poll=lambda: None)
     (site.folder / _TILES).write_bytes(msgspec.json.encode(ops.tuned))
 

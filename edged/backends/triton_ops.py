@@ -94,9 +94,10 @@ class TritonOps(Ops):
         return apply
 
     def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
-        for_tokens = cached is None and query.shape[2] <= _MOST_TOKENS
-        candidates = tiles.CROSS_ATTENTION if for_tokens else tiles.AUDIO_ATTENTION
-        return self._attend(candidates, query, memory, cached, None)
+        return self._attend(tiles.AUDIO_ATTENTION, query, memory, cached)
+
+    def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
+        return self._attend(tiles.CROSS_ATTENTION, query, audio, live=live)
 
     def attend_text(self, query: Tensor, own: Tensor, text: Tensor, positions: Tensor) -> Tensor:
         return self._attend(tiles.SELF_ATTENTION, query, own, text, positions)
@@ -120,8 +121,9 @@ class TritonOps(Ops):
         candidates: tuple[Tile, ...],
         query: Tensor,
         memory: Tensor,
-        cached: Tensor | None,
-        positions: Tensor | None,
+        cached: Tensor | None = None,
+        positions: Tensor | None = None,
+        live: Tensor | None = None,
     ) -> Tensor:
         batch, heads, queries, _ = query.shape
         length = memory.shape[3]
@@ -133,11 +135,10 @@ class TritonOps(Ops):
             splits = tile.depth
             parts = out.new_empty(out.numel() * splits) if splits > 1 else out
             log_sums = out.new_empty(len(out) * heads * splits, dtype=torch.float32)
-            span = triton.cdiv(length, splits * tile.columns) * tile.columns
             self.start(
                 attention.attention, (triton.cdiv(queries, tile.rows) * splits, heads, batch),
-                query, memory, cached, positions, parts, log_sums,
-                queries, length, cached_length, span,
+                query, memory, cached, positions, live, parts, log_sums,
+                queries, length, cached_length,
                 query.stride(0), query.stride(2), *memory.stride()[:4], *cached_strides,
                 QUERIES=tile.rows, KEYS=tile.columns, SPLITS=splits,
                 num_warps=tile.warps, num_stages=tile.stages,

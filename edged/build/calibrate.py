@@ -36,10 +36,17 @@ class _Observer(Ops):
         return matrix
 
     def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
+        self._observe(query, memory)
+        return super().attend(query, memory, cached)
+
+    def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
+        self._observe(query, audio)
+        return super().attend_audio(query, audio, live)
+
+    def _observe(self, query: Tensor, memory: Tensor) -> None:
         scores = query[:, :, : self._speech_positions] @ memory[0].mT / HEAD_SIZE**0.5
         self.attention.append(scores.softmax(dim=3).mean(dim=(0, 1, 2)))
         self.memories.append(memory.half())
-        return super().attend(query, memory, cached)
 
 
 @torch.inference_mode()

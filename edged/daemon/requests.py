@@ -18,7 +18,7 @@ from edged.daemon.publisher import Publisher
 from edged.daemon.scheduler import Kind, Lost
 from edged.daemon.vocabulary import LiveVocabulary
 from edged.errors import EdgedError, first_line
-from edged.jobs import MAX_JOB_SAMPLES, Job, Samples
+from edged.jobs import CERTAIN_VOICE, MAX_JOB_SAMPLES, Job, Samples
 from edged.protocol import (
     MAX_REQUEST_BYTES,
     MAX_REQUESTS_PER_SECOND,
@@ -45,6 +45,7 @@ from edged.protocol import (
     Unmute,
     encode,
 )
+from edged.speech.detector import SpeechDetector
 
 _DECODER: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 _SAMPLE = np.dtype("<f4")
@@ -97,6 +98,7 @@ async def transcribe_piece(
     job = Job(
         samples,
         settings.languages() if request.languages is None else request.languages,
+        voice=await _voice_of(samples, settings),
         translate=settings.translate if request.translate is None else request.translate,
         vocabulary=settings.vocabulary if vocabulary is None else vocabulary,
         word_times=settings.word_times if request.word_times is None else request.word_times,
@@ -117,6 +119,16 @@ async def transcribe_piece(
     if outcome.reason == "busy":
         return Error(code="busy", message="Too much audio is waiting. Try again shortly.")
     return Error(code="engine", message=f"The engine failed on this audio. {engine.detail}")
+
+
+async def _voice_of(samples: Samples, settings: Settings) -> float:
+    """A client need not have looked for speech, and Whisper finds words even in silence."""
+    voice = 0.0
+    for probability in SpeechDetector(settings).probabilities(samples):
+        if (voice := max(voice, probability)) >= CERTAIN_VOICE:
+            break
+        await asyncio.sleep(0)
+    return voice
 
 
 class Requests:

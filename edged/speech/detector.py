@@ -1,6 +1,7 @@
 """Silero's voice activity detector, driving a segmenter."""
 
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -60,6 +61,10 @@ class SpeechDetector:
         self._unframed = self._unframed[:0]
         self._reset()
         return self.segmenter.interrupt(lost)
+
+    def probabilities(self, samples: Samples) -> Iterator[float]:
+        """Of each whole frame, for a caller that has cut the audio already."""
+        return map(self._probability, samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME))
 
     def _probability(self, frame: Samples) -> float:
         self._peak_db = max(level_db(frame), self._peak_db - _RELEASE_DB_A_FRAME)

@@ -9,6 +9,9 @@ POSITION_SAMPLES = 2 * FRAME_SAMPLES
 AUDIO_POSITIONS = MAX_JOB_SAMPLES // POSITION_SAMPLES
 TEXT_POSITIONS = 448
 HEAD_SIZE = 64
+POOL = 8
+"""How many positions of cached padding each of its keys stands for. It divides every bucket."""
+POOLS = AUDIO_POSITIONS // POOL
 
 
 @dataclass(frozen=True)

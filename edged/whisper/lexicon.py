@@ -15,7 +15,7 @@ from edged.whisper.weights import Part
 _SPACE = "Ġ"  # How byte-level BPE spells it.
 _ENGLISH_ONLY_SIZE = 51864
 # In nats. One word rarely gives another language this much of a lead, and a sentence does.
-_USUAL_LANGUAGE_BONUS = 3.0
+_USUAL_LANGUAGE_BONUS = 2.0
 
 
 class Task(NamedTuple):
@@ -71,6 +71,10 @@ class Lexicon:
     def tokens_of(self, spelling: str) -> list[int]:
         tokens: list[int] = self._tokenizer.encode(spelling, add_special_tokens=False).ids
         return tokens
+
+    def is_common(self, word: str) -> bool:
+        """Whether Whisper has one token for it."""
+        return any(len(self.tokens_of(f" {form}")) == 1 for form in (word, word.title()))
 
     def rules(self, task: Task) -> Tensor:
         """Masks to add to the logits: [prompt length + 1, vocabulary].

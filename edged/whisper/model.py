@@ -90,16 +90,17 @@ class _DecoderLayer(_Layer):
         live = len(encoded)
         audio[:, :, :, :live] = _split_heads(self._cross_kv(encoded), 1, self._heads)
         if (cached := padding.beyond(live, self.name)) is not None:
-            audio[:, :, :, live:] = cached
+            audio[:, :, :, live : live + cached.shape[3]] = cached
 
     def __call__(
-        self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor
+        self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor, live: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The output, and the queries that were put to the audio."""
         batch = text.shape[1]
         x = self._out(self._ops.attend_text(*self._project(x, batch), text, positions), residual=x)
         query = _split_heads(self._cross_q(self._cross_norm(x)), batch, self._heads)[0]
-        return self._mlp(self._cross_out(self._ops.attend(query, audio), residual=x)), query
+        mixed = self._ops.attend_audio(query, audio, live)
+        return self._mlp(self._cross_out(mixed, residual=x)), query
 
 
 class Encoder(_Block):
@@ -145,6 +146,7 @@ class Decoder(_Block):
             torch.zeros(*shape, length, HEAD_SIZE, device=ops.device, dtype=ops.dtype)
             for length in (TEXT_POSITIONS, AUDIO_POSITIONS)
         )
+        self._live = torch.full((slots,), AUDIO_POSITIONS, device=ops.device)
 
     def _load(self, part: Part) -> None:
         self._embedding = self._ops.keep_matrix(part.matrix("embedding"))
@@ -155,12 +157,14 @@ class Decoder(_Block):
 
     def hear(self, encoded: Tensor, padding: Padding) -> None:
         """Make the encoder's output the audio of slot 0."""
+        self._live[:1].fill_(len(encoded))
         for layer, audio in zip(self._layers, self._audio, strict=True):
             layer.hear(encoded, padding, audio[:, :1])
 
     def copy_audio(self, source: int, target: int) -> None:
         if source != target:
             self._audio[:, :, target] = self._audio[:, :, source]
+            self._live[target] = self._live[source]
 
     def __call__(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """`tokens` [batch, n] at `positions` [n], to logits [batch, n, vocabulary]."""
@@ -180,6 +184,6 @@ class Decoder(_Block):
         x = self._ops.embed(self._embedding, tokens, self._positions, positions)
         caches = zip(self._text[:, :, :batch], self._audio[:, :, :batch], strict=True)
         for layer, (text, audio) in zip(self._layers, caches, strict=True):
-            x, query = layer(x, positions, text, audio)
+            x, query = layer(x, positions, text, audio, self._live[:batch])
             queries.append(query)
         return x, queries

@@ -3,6 +3,7 @@
 Back ends override them with faster kernels, which are tested against these.
 """
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edged.whisper.dimensions import POOL, POOLS
 from edged.whisper.weights import Matrix
 
 NORM_EPSILON = 1e-5
@@ -55,9 +57,24 @@ class Ops:
     def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
         """`query` [batch, heads, n, 64] to [batch * n, width].
 
-        `memory` is keys and values, [2, batch, heads, length, 64], and `cached` is more of them.
+        `memory` is keys and values, [2, batch, heads, length, 64], and `cached` is pooled ones.
         """
-        return mix(query, memory if cached is None else torch.cat([memory, cached], dim=3))
+        if cached is None:
+            return mix(query, memory)
+        both = torch.cat([memory, cached], dim=3)
+        log_weights = query.new_zeros(1, both.shape[3])
+        log_weights[:, memory.shape[3] :] = math.log(POOL)
+        return mix(query, both, log_weights)
+
+    def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
+        """Each utterance's `audio` holds `live` [batch] keys and values, then the pooled ones."""
+        live = live[:, None, None, None]
+        end = live + POOLS - live // POOL
+        if self.device.type == "cpu":  # Where reading a length costs no wait.
+            audio = audio[:, :, :, : int(end.max())]
+        index = torch.arange(audio.shape[3], device=self.device)
+        log_weights = torch.where(index < end, (index >= live) * math.log(POOL), -torch.inf)
+        return mix(query, audio, log_weights.to(query.dtype))
 
     def attend_text(self, query: Tensor, own: Tensor, text: Tensor, positions: Tensor) -> Tensor:
         """Writes the tokens' `own` keys and values into `text`, then attends to it causally."""

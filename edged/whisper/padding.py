@@ -4,6 +4,9 @@ An engine keeps the 1500 audio positions in its own order: first the registers, 
 positions where the model gathers facts about the whole utterance, then the others by time.
 Attention does not care about the order of its keys, so the positions that an utterance needs are
 always a prefix (*live*) and the cached ones a suffix, and no kernel needs a mask.
+
+Neighbouring positions of padding say much the same, so the cache holds only the mean of each
+`POOL` of them, and attention counts that so many times.
 """
 
 from pathlib import Path
@@ -11,7 +14,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
+from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, POOLS, POSITION_SAMPLES
 from edged.whisper.ops import Ops
 from edged.whisper.weights import Part
 
@@ -25,7 +28,8 @@ def write_padding(folder: Path, order: Tensor, memories: dict[str, Tensor]) -> N
     """`memories` holds each layer's keys and values for the calibration clip, by time."""
     Part({"order": order}).write(folder, "padding")
     for layer, memory in memories.items():
-        Part({"memory": memory[:, :, :, order]}).write(folder, f"padding.{layer}")
+        pools = memory[:, :, :, order[: POOLS * POOL]].unflatten(3, (POOLS, POOL))
+        Part({"memory": pools.mean(dim=4)}).write(folder, f"padding.{layer}")
 
 
 class Padding:
@@ -48,7 +52,7 @@ class Padding:
         order = ops.keep(Part.read(folder, "padding").tensors["order"])
         memories = {}
         for path in folder.glob("padding.*.safetensors"):
-            memory = Part.read(folder, path.stem).tensors["memory"][:, :, :, fewest_live:]
+            memory = Part.read(folder, path.stem).tensors["memory"][:, :, :, fewest_live // POOL :]
             memories[path.stem.removeprefix("padding.")] = ops.keep(memory, torch.float16)
         return cls(order, memories)
 
@@ -57,7 +61,7 @@ class Padding:
         return self._prefix[min(max(positions, FLOOR_POSITIONS), AUDIO_POSITIONS) - 1]
 
     def beyond(self, live: int, layer: str) -> Tensor | None:
-        """A layer's keys and values where they are not live: [2, 1, heads, 1500 - live, 64]."""
+        """A layer's keys and values where they are not live: [2, 1, heads, pools, 64]."""
         if live == AUDIO_POSITIONS:
             return None
-        return self._memories[layer][:, :, :, live - AUDIO_POSITIONS :]
+        return self._memories[layer][:, :, :, live // POOL - POOLS :]

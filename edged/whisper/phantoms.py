@@ -6,15 +6,15 @@ rest of "Thank you." once it has begun. But it is never sure how a phantom begin
 
 import math
 
+from edged.jobs import CERTAIN_VOICE
 from edged.whisper.hypothesis import Hypothesis
 
-CERTAIN_VOICE = 0.9995
-"""Where the detector has reached this, nothing is taken for a phantom."""
-
+# Music can reach this, so more counts for no more.
+_STRONGEST_VOICE = 0.995
 _OPENING_WEIGHT = 2.0
 # As many tokens as the stock phrases have.
 _FREE_TOKENS = 2.2
-_LEAST_EVIDENCE = 1.5
+_LEAST_EVIDENCE = 1.6
 
 
 def is_phantom(hypothesis: Hypothesis, voice: float) -> bool:
@@ -25,7 +25,8 @@ def is_phantom(hypothesis: Hypothesis, voice: float) -> bool:
     # A loop earns nothing by repeating itself.
     firsts = dict(reversed(list(zip(hypothesis.text_tokens, probabilities, strict=False))))
     length = max(0, sum(firsts.values()) - _FREE_TOKENS)
-    return _logit(voice) + _OPENING_WEIGHT * _logit(probabilities[0]) + length < _LEAST_EVIDENCE
+    opening = _OPENING_WEIGHT * _logit(probabilities[0])
+    return _logit(min(voice, _STRONGEST_VOICE)) + opening + length < _LEAST_EVIDENCE
 
 
 def _logit(probability: float) -> float:

@@ -97,7 +97,8 @@ def encoder_attention(heads, live, cached):
 
 def cross_attention(heads, batch, count):
     query, audio = random(batch, count, 1, heads, 64) * 2, random(2, batch, heads, 1500, 64)
-    return lambda ops: ops.attend(heads_of(ops, query)[0], ops.keep(audio))
+    live = torch.tensor([1500, 192, 1408][:batch])
+    return lambda ops: ops.attend_audio(heads_of(ops, query)[0], ops.keep(audio), ops.keep(live))
 
 
 def text_attention(heads, batch, start, count):
@@ -138,9 +139,9 @@ def cases(width, audio_rows, vocabulary):
         "logits": product(3, vocabulary, width, few_rows=True),
         "norm": norm(5, width),
         "embed": embed(width),
-        "cached padding": encoder_attention(heads, audio_rows, min(1500 - audio_rows, 3 * width)),
+        "cached padding": encoder_attention(heads, audio_rows, 187 - audio_rows // 8),
         "full window": encoder_attention(heads, audio_rows + 60, 0),
-        "cross attention": cross_attention(heads, 2, 3),
+        "cross attention": cross_attention(heads, 3, 3),
         "first tokens": text_attention(heads, 1, 0, 20),
         "later token": text_attention(heads, 2, 70, 1),
         "choice": choice(2, 4, max(vocabulary, 5000)),

@@ -1,4 +1,9 @@
-"""Test speech, made with Piper's en_US-ljspeech-medium voice: 16 kHz, mono, 16-bit."""
+"""Test speech, made with Piper's en_US-ljspeech-medium voice: 16 kHz, mono, 16-bit.
+
+`thanks`, `no` and `name` say "Thank you.", "No, no, no." and "Send the parcel to Zorvana in the
+workshop." `german` is eSpeak NG's "Heute ist das Wetter sehr schön, und die Kinder spielen im
+Garten."
+"""
 
 import re
 from pathlib import Path

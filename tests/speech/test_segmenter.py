@@ -16,6 +16,7 @@ from edged.speech.pieces import find_utterances, pack
 from edged.speech.segmenter import Began, Ended, Paused, Resumed, Segmenter
 from tests.recordings import samples_of
 from tests.rigs.daemon import silence
+from tests.rigs.sounds import fan, hiss, in_a_room
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -24,11 +25,6 @@ def audible(name):
     samples = samples_of(name)
     loud = np.flatnonzero(np.abs(samples) > 0.01)
     return samples[loud[0] : loud[-1]]
-
-
-def in_a_room(*parts, noise=0.001):
-    audio = np.concatenate(parts)
-    return audio + np.random.default_rng(0).normal(0, noise, len(audio)).astype(np.float32)
 
 
 def utterances(audio, **options):
@@ -114,6 +110,29 @@ def test_unbroken_speech_is_cut_in_a_quiet_place_and_nothing_is_lost():
     joined = np.concatenate([span.samples for span in spans])
     assert len(joined) > len(audio) - 0.1 * SAMPLE_RATE and (joined == audio[: len(joined)]).all()
     assert all(np.abs(span.samples[:160]).max() < 0.02 for span in spans[1:])
+
+
+@pytest.mark.parametrize("peak_db", [-40, -50])
+def test_a_quiet_word_is_found(peak_db):
+    stop = samples_of("stop") / np.abs(samples_of("stop")).max() * 10 ** (peak_db / 20)
+    (span,) = utterances(in_a_room(silence(1), stop, silence(1), noise=3e-5))
+    assert span.voice > 0.99
+
+
+@pytest.mark.parametrize("minutes", [2, pytest.param(60, marks=pytest.mark.thorough)])
+def test_quiet_speech_is_heard_for_as_long_as_it_goes_on_between_loud_bursts(minutes):
+    turn = [hiss(0.5, 0.3), silence(4), samples_of("stop") * 0.05, silence(5)]
+    period = sum(map(len, turn))
+    found = utterances(in_a_room(*turn * 6 * minutes, noise=1e-4))
+    heard = {span.start // period for span in found if span.start % period > 4 * SAMPLE_RATE}
+    assert len(heard) == 6 * minutes
+
+
+def test_speech_over_a_fan_ends_on_time():
+    speech = np.concatenate([silence(2), audible("weather")])
+    audio = np.concatenate([speech, silence(3)])
+    *_, last = utterances(audio + fan(len(audio) / SAMPLE_RATE + 1, 0.01)[: len(audio)])
+    assert abs(last.end - len(speech)) < 0.3 * SAMPLE_RATE
 
 
 def test_noise_is_not_speech():

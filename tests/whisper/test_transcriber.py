@@ -7,6 +7,8 @@ from edged.backends.cpu import CpuOps
 from edged.backends.loading import load_transcriber
 from edged.backends.native import NativeBackend
 from edged.backends.runners import Runner
+from edged.build.checkpoint import Checkpoint
+from edged.build.convert import convert
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, Job
 from edged.whisper.hypothesis import Hypothesis
@@ -67,6 +69,35 @@ def test_an_allow_list_bounds_the_language(transcriber):
         transcribe(transcriber, samples_of("door"), languages=("xx",))
 
 
+def test_the_usual_language_settles_a_doubt_and_yields_to_a_sentence(transcriber):
+    mumble = samples_of("stop")[::-1].copy()
+    chosen = {
+        usual: transcribe(transcriber, mumble, languages=("de", "nl"), usual_language=usual)
+        for usual in ("de", "nl")
+    }
+    assert all(transcript.language == usual for usual, transcript in chosen.items())
+    door = transcribe(transcriber, samples_of("door"), usual_language="de")
+    assert (door.language, door.language_is_sure) == ("en", True)
+    barred = transcribe(transcriber, samples_of("door"), languages=("de",), usual_language="en")
+    assert barred.language == "de"
+
+
+def test_translates_into_english_and_names_the_language_that_was_spoken(transcriber):
+    jobs = [Job(samples_of("german"), translate=translate) for translate in (False, True)]
+    plain, translated = transcriber.transcribe(jobs)
+    assert plain.language == translated.language == "de"
+    assert "kinder" in words(plain.text) and "garden" in words(translated.text)
+
+
+def test_a_cut_down_decoder_is_known_not_to_translate(transcriber, tmp_path):
+    checkpoint = Checkpoint("tiny", print)
+    dimensions = replace(checkpoint.dimensions(), decoder_layers=2)
+    checkpoint.dimensions = lambda: dimensions
+    convert(checkpoint, tmp_path, lambda _: None)
+    assert transcriber.lexicon.can_translate and not Lexicon(tmp_path).can_translate
+    assert {layer for layer, _ in checkpoint.alignment_heads()} == {1}
+
+
 def test_an_unsure_final_is_redone_with_the_full_window_but_a_partial_is_not(transcriber):
     backwards = samples_of("door")[::-1].copy()
     assert transcribe(transcriber, backwards).retried
@@ -99,7 +130,7 @@ def test_takes_a_whole_window_and_no_more(transcriber):
 
 def test_text_never_holds_half_a_character(transcriber):
     lexicon, text = transcriber.lexicon, "鬱蒼とした森を歩く"
-    tokens = lexicon._tokenizer.encode(text, add_special_tokens=False).ids
+    tokens = lexicon.tokens_of(text)
     assert len(tokens) > len(text)
     assert all(text.startswith(lexicon.text_of(tokens[:end])) for end in range(len(tokens)))
 

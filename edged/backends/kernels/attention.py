@@ -1,8 +1,14 @@
 """Flash attention over two runs of keys: the fresh ones, and those cached earlier."""
 
+import math
+
 import triton
 import triton.language as tl
 
+from edged.whisper.dimensions import POOL, POOLS
+
+_POOL, _POOLS = tl.constexpr(POOL), tl.constexpr(POOLS)
+_LOG2_POOL = tl.constexpr(math.log2(POOL))
 _HEAD = tl.constexpr(64)
 # Softmax's 1 / sqrt(64), and log2(e) so that it can use the hardware's exp2.
 _SCORE_SCALE = tl.constexpr(0.125 * 1.4426950408889634)
@@ -39,9 +45,15 @@ def _attend_run(query, keys, value_offset, stride, start, end, state, KEYS: tl.c
     return state
 
 
-@triton.jit(do_not_specialize=["queries", "length", "cached_length", "span"])
+@triton.jit
+def _share(start, count, split, SPLITS: tl.constexpr):
+    """One split's part of a run of keys."""
+    return start + count * split // SPLITS, start + count * (split + 1) // SPLITS
+
+
+@triton.jit(do_not_specialize=["queries", "length", "cached_length"])
 def attention(
-    query, memory, cached, positions, out, log_sums, queries, length, cached_length, span,
+    query, memory, cached, positions, live, out, log_sums, queries, length, cached_length,
     query_batch_stride, query_stride,
     value_offset, batch_stride, head_stride, key_stride,
     cached_value_offset, cached_batch_stride, cached_head_stride,
@@ -50,7 +62,8 @@ def attention(
     """The grid is (query tiles * SPLITS, heads, batch); `out` is [rows, heads, SPLITS, 64].
 
     With `positions`, `memory` is the queries' own tokens: it is seen causally and appended to
-    `cached`. With SPLITS above 1, each program takes `span` keys, and `merge` joins the results.
+    `cached`. Otherwise `cached` is pooled, and so is what follows the first `live` of `memory`.
+    With SPLITS above 1, programs share the keys, and `merge` joins the results.
     """
     split, head, batch = tl.program_id(0) % SPLITS, tl.program_id(1), tl.program_id(2)
     row = tl.program_id(0) // SPLITS * QUERIES + tl.arange(0, QUERIES)
@@ -77,8 +90,15 @@ def attention(
                 index[None, :] <= safe_row[:, None], state,
             )  # fmt: skip
     else:
-        end = tl.minimum(split * span + span, length)
-        state = _attend_run(tile, memory, value_offset, key_stride, split * span, end, state, KEYS)
+        if live is not None:
+            length = tl.load(live + batch).to(tl.int32)
+        start, end = _share(0, length, split, SPLITS)
+        state = _attend_run(tile, memory, value_offset, key_stride, start, end, state, KEYS)
+        # Lowering every score so far is the same as raising those of the pooled keys.
+        state = state[0] - _LOG2_POOL, state[1], state[2]
+        if live is not None:
+            start, end = _share(length, _POOLS - length // _POOL, split, SPLITS)
+            state = _attend_run(tile, memory, value_offset, key_stride, start, end, state, KEYS)
     if cached is not None:
         state = _attend_run(tile, cached, cached_value_offset, _HEAD, 0, cached_length, state, KEYS)
     if positions is not None:
