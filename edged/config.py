@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -22,6 +22,7 @@ SOURCE_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 _Text = Annotated[str, Meta(min_length=1)]
 _Positive = Annotated[int, Meta(gt=0, le=10**9)]
+_Backend = Literal["auto", "trtllm", "cuda", "cpu"]
 _Language = str | tuple[str, ...]
 _PATHS = ("state_dir", "runtime_dir", "key_file")
 _LISTS = ("vocabulary", "subscriber_keys", "controller_keys", "wyoming_allow")
@@ -39,7 +40,7 @@ class SourceSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: _Text | None = None
-    backend: Literal["auto", "trtllm", "cuda", "cpu"] = "auto"
+    backend: _Backend = "auto"
     language: _Language = "auto"
     translate: bool = False
     vocabulary: tuple[str, ...] = ()
@@ -92,7 +93,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     def languages(self, source: str | None = None) -> tuple[str, ...]:
         """The codes that `source`, or a file, may be in. Empty allows all."""
         chosen = (self.sources[source].language if source else None) or self.language
-        listed = chosen.split(",") if isinstance(chosen, str) else chosen
+        listed = re.split(r"[,\s]", chosen) if isinstance(chosen, str) else chosen
         codes = tuple(dict.fromkeys(code.strip().lower() for code in listed if code.strip()))
         return () if codes == ("auto",) else codes
 
@@ -174,7 +175,10 @@ def _checked(values: Mapping[str, Any], origin: str, base: Path) -> dict[str, An
         layer = msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`")
-        raise EdgedError(f"{origin}: {problem}. See docs/configuration.md for values.") from None
+        remedy = "See docs/configuration.md for values."
+        if problem.endswith("`backend`"):
+            remedy = f"Use one of: {', '.join(get_args(_Backend))}."
+        raise EdgedError(f"{origin}: {problem}. {remedy}") from None
 
     typed = {name: getattr(layer, name) for name in values}
     for name in typed.keys() & _PATHS:
@@ -199,6 +203,8 @@ def _refuse_unknown(names: Iterable[str], known: tuple[str, ...], origin: str) -
         if name not in known:
             if name in Settings.__struct_fields__:
                 remedy = "Move it above the first [sources] table."
+            elif name in SourceSettings.__struct_fields__:
+                remedy = f"Put it under a source's table, such as [sources.{DEFAULT_SOURCE}]."
             elif close := difflib.get_close_matches(name.lower(), known, n=1):
                 remedy = f"Did you mean {close[0]!r}?"
             else:
@@ -214,7 +220,7 @@ def _absolute(text: str, base: Path) -> str:
 def _model(text: str, base: Path) -> str:
     folder = _absolute(text, base)
     is_local = text.startswith((".", "/", "~")) or os.access(f"{folder}/config.json", os.F_OK)
-    return folder if is_local else text
+    return folder if is_local else text.strip()
 
 
 def _input(text: str, base: Path) -> str:
@@ -222,4 +228,5 @@ def _input(text: str, base: Path) -> str:
     # A mistyped file name must be an error, not a microphone that is awaited for ever.
     has_extension = re.search(r"\.[A-Za-z][A-Za-z0-9]{1,3}$", text)
     is_file = text.startswith((".", "/", "~")) or has_extension or os.path.isfile(path)  # noqa: PTH113
-    return path if is_file else text
+    # A name pasted from a web page may hold no-break spaces, and would match no microphone.
+    return path if is_file else text.replace("\xa0", " ").strip()

@@ -18,9 +18,8 @@ from measure.seeded import FixedLength, write_seeded_checkpoint
 from measure.timing import median_ms
 
 from edged.backends import cuda
-from edged.backends.interface import Backend
+from edged.backends.graphs import GraphRunner
 from edged.backends.native import NativeBackend
-from edged.backends.runners import GraphRunner, Runner
 from edged.backends.triton_ops import TritonOps
 from edged.build.calibrate import calibrate
 from edged.build.checkpoint import Checkpoint
@@ -29,8 +28,10 @@ from edged.engine.manifest import Site
 from edged.engine.plan import MIB, plans
 from edged.jobs import MAX_JOB_SAMPLES, SAMPLE_RATE, Job, Samples
 from edged.samples import CHECK, read_sample
+from edged.whisper.backend import Backend
 from edged.whisper.features import LogMel
 from edged.whisper.ops import Ops
+from edged.whisper.runner import Runner
 from edged.whisper.transcriber import Transcriber
 
 SECONDS = 5
@@ -66,11 +67,12 @@ def time_backend(
     sources: int = 1,
     draft: bool = False,
     full_window: bool = False,
+    word_times: bool = False,
 ) -> float:
     """From samples in host memory to text, language detection included."""
     tokens = seconds * TOKENS_A_SECOND
     transcriber = Transcriber(backend, FixedLength(site.weights, tokens), ignore, full_window)
-    job = Job(speech(seconds), partial=True)
+    job = Job(speech(seconds), partial=True, word_times=word_times)
     (plain,) = transcriber.transcribe([job])
     jobs = [replace(job, draft=plain if draft else None)] * sources
     if len(transcriber.transcribe(jobs)[0].tokens) != tokens:
@@ -157,6 +159,7 @@ def main() -> None:
     ours["5 s, correct draft"] = time_backend(backend, site, draft=True)
     others = {f"{seconds} s": time_backend(backend, site, seconds) for seconds in (1, 15, 28)}
     others["4 sources of 5 s"] = time_backend(backend, site, sources=4)
+    others["5 s, word times"] = time_backend(backend, site, word_times=True)
     others["5 s, full window"] = time_backend(backend, site, full_window=True)
     others |= time_without_each_lever(site)
     for name, milliseconds in (ours | others).items():

@@ -94,3 +94,21 @@ def test_the_manual_lists_every_setting_with_its_real_default(config):
     for example in examples("configuration.md", "toml"):
         config.write_text(example)
         assert all(map(public_key, load_settings().subscriber_keys))
+
+
+def test_stray_spaces_change_nothing(tmp_path):
+    path = tmp_path / "config.toml"
+    path.write_text('model = " base"\nlanguage = "en de"\n[sources.a]\ninput = "USB\xa0PnP "\n')
+    settings = load_settings(path)
+    assert (settings.model, settings.languages()) == ("base", ("en", "de"))
+    assert settings.sources["a"].input == "USB PnP"
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [('input = "USB"', r"\[sources.default\]"), ('backend = "CUDA"', "cuda, cpu")],
+)
+def test_a_common_slip_is_told_its_remedy(tmp_path, line, remedy):
+    (tmp_path / "config.toml").write_text(line)
+    with pytest.raises(EdgedError, match=remedy):
+        load_settings(tmp_path / "config.toml")

@@ -12,6 +12,8 @@ from edged.config import SourceSettings
 from edged.errors import EdgedError
 from edged.jobs import Samples
 
+CAPTURE_MODULE = "edged.audio.capture"
+
 FRAME = 512
 """Samples in one step of the speech detector: 32 ms."""
 

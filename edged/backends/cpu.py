@@ -8,13 +8,13 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from edged.backends.interface import Backend
 from edged.backends.native import NativeBackend
-from edged.backends.runners import Runner
 from edged.engine.manifest import Site
 from edged.engine.plan import MIB
 from edged.jobs import Progress
+from edged.whisper.backend import Backend
 from edged.whisper.ops import Linear, Ops, finish
+from edged.whisper.runner import Runner
 from edged.whisper.weights import Matrix
 
 WIDTHS = tuple(range(1, 65))

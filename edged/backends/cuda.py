@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 import torch
 
-from edged.backends.interface import Backend
+from edged.backends.graphs import GraphRunner
 from edged.backends.native import NativeBackend
-from edged.backends.runners import GraphRunner
 from edged.backends.tiles import Tile
 from edged.engine.manifest import Site
 from edged.errors import EdgedError
 from edged.jobs import SAMPLE_RATE, Progress
+from edged.whisper.backend import Backend
 from edged.whisper.decoding import GreedyDecoder
 from edged.whisper.lexicon import Lexicon
 from edged.whisper.ops import Ops

@@ -4,12 +4,21 @@ import ctypes
 import gc
 import importlib
 from collections.abc import Callable
-from typing import cast
+from typing import Protocol, cast
 
-from edged.backends.interface import BackendModule
 from edged.engine.manifest import Site
+from edged.jobs import Progress
+from edged.whisper.backend import Backend
 from edged.whisper.lexicon import Lexicon
 from edged.whisper.transcriber import Transcriber
+
+
+class BackendModule(Protocol):
+    def prepare(self, site: Site, report: Callable[[Progress], None]) -> None:
+        """Fill `site.folder`, without the network. The folder is renamed afterwards."""
+
+    def load(self, site: Site, poll: Callable[[], None]) -> Backend:
+        """`poll` is for calling during long work; it raises if that work is no longer wanted."""
 
 
 def backend_module(name: str) -> BackendModule:

@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from edged.backends.runners import Runner
 from edged.engine.manifest import Site
 from edged.jobs import MAX_JOB_SAMPLES, Samples
 from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
@@ -14,6 +13,7 @@ from edged.whisper.features import LogMel
 from edged.whisper.model import Decoder, Encoder
 from edged.whisper.ops import Ops
 from edged.whisper.padding import Padding
+from edged.whisper.runner import Runner
 
 
 class NativeBackend:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import torch
 from triton.runtime.errors import OutOfResources
 
-from edged.backends.runners import GraphRunner, Work
+from edged.backends.graphs import GraphRunner
 from edged.backends.tiles import Tile
 from edged.backends.triton_ops import Launch, TritonOps
+from edged.whisper.runner import Work
 
 _LAUNCHES_A_SHAPE = 4
 _TIMINGS = 5

@@ -13,11 +13,11 @@ from edged.cli.formats import Writer
 from edged.cli.progress import Bar
 from edged.cli.text import print_error
 from edged.client import RefusedError
+from edged.clips.pipeline import Cut, Engine, cut, transcribe_cuts
+from edged.clips.reading import Reader
 from edged.config import Settings
 from edged.errors import EdgedError
 from edged.jobs import SAMPLE_RATE
-from edged.offline.pipeline import Cut, Engine, cut, transcribe_cuts
-from edged.offline.reading import Reader
 from edged.protocol import Error, Transcribe
 from edged.speech.pieces import Cutter
 

@@ -50,7 +50,7 @@ def transcribe(
     from edged.cli.logs import start_logging
     from edged.cli.recordings import transcribe_files
     from edged.client.engine import shared_engine
-    from edged.offline.engines import private_engine
+    from edged.daemon.private import private_engine
 
     start_logging()
     settings = load_settings(

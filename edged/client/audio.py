@@ -119,8 +119,8 @@ async def _finals(
     source: str, blocks: "_Audio", address: Address | None, request: Transcribe
 ) -> AsyncGenerator[Final, None]:
     from edged.client.engine import shared_engine
-    from edged.offline.pipeline import cut, transcribe_cuts
-    from edged.offline.reading import Reader
+    from edged.clips.pipeline import cut, transcribe_cuts
+    from edged.clips.reading import Reader
     from edged.speech.pieces import Cutter
 
     cutter = Cutter(load_settings(), joins=not request.live)

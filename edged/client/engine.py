@@ -7,8 +7,8 @@ from functools import partial
 
 from edged.client.address import Address
 from edged.client.calls import Call, RefusedError, status_async, wait_async
+from edged.clips.pipeline import Engine
 from edged.jobs import Samples
-from edged.offline.pipeline import Engine
 from edged.protocol import Error, Transcribe, Transcribed
 
 _RETRY_SECONDS = 0.25

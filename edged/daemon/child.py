@@ -105,11 +105,12 @@ async def start_child(module: str, stderr: int | None = None) -> AsyncIterator[C
 
 
 def resident_mib() -> int:
-    """Of this process and its children. Pages that they share count once for each."""
+    """Of this process and its children. Like the plan, it leaves out mapped library code."""
     pages = 0
     for pid in (os.getpid(), *_children):
         with suppress(FileNotFoundError, ProcessLookupError):
-            pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            _, resident, mapped, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+            pages += resident - mapped
     return pages * os.sysconf("SC_PAGE_SIZE") >> 20
 
 

@@ -9,19 +9,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edged.audio.messages import FRAME, Audio, CaptureRequest, Finished, Opened, Pace, Unavailable
+from edged.audio.messages import (
+    CAPTURE_MODULE,
+    FRAME,
+    Audio,
+    CaptureRequest,
+    Finished,
+    Opened,
+    Pace,
+    Unavailable,
+)
 from edged.config import Settings, names_a_file
 from edged.daemon.child import Child, backoff_seconds, start_child
 from edged.daemon.gate import Gate
 from edged.daemon.link import EngineLink
 from edged.daemon.publisher import Publisher
-from edged.daemon.utterances import Utterances, seconds
+from edged.daemon.utterances import Utterances
 from edged.errors import EdgedError
 from edged.jobs import SAMPLE_RATE, Samples
 from edged.protocol import SourceStatus
+from edged.speech.pieces import seconds
 from edged.speech.segmenter import SILENCE_DB, level_db
-
-CAPTURE_MODULE = "edged.audio.capture"
 
 # Waking is most of the cost of listening, so in silence audio comes three frames at a time.
 _IDLE_PACE = Pace(3)

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
+from edged.audio.messages import CAPTURE_MODULE
 from edged.config import Settings
 from edged.daemon.board import Board
 from edged.daemon.child import resident_mib
@@ -23,7 +24,7 @@ from edged.daemon.requests import Requests
 from edged.daemon.scheduler import Kind
 from edged.daemon.service import Service
 from edged.daemon.sockets import Sockets, open_sockets
-from edged.daemon.source import CAPTURE_MODULE, Source
+from edged.daemon.source import Source
 from edged.daemon.tasks import running
 from edged.daemon.vocabulary import LiveVocabulary
 from edged.errors import EdgedError
@@ -53,7 +54,7 @@ async def _wyoming(
         raise EdgedError(
             "Wyoming needs the wyoming package. Install the extra: pip install 'edged[wyoming]'."
         )
-    from edged.wyoming.server import serve_wyoming
+    from edged.daemon.wyoming.server import serve_wyoming
 
     await serve_wyoming(settings, engine, vocabulary)
 

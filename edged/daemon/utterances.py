@@ -15,8 +15,10 @@ from edged.daemon.scheduler import Kind, Lost, Strikes, Work
 from edged.jobs import SAMPLE_RATE, Job, Samples, Transcript
 from edged.protocol import Discard, Gap, Partial, Start
 from edged.speech.detector import SpeechDetector
+from edged.speech.pieces import seconds
 from edged.speech.segmenter import Began, Decision, Ended, Paused, Resumed, Span
 from edged.speech.stabiliser import Stabiliser
+from edged.words import letters_of
 
 _LATENCIES_KEPT = 9
 
@@ -199,7 +201,7 @@ class Utterances:
 
     def _show(self, utterance: _Utterance, guess: Transcript) -> None:
         text, stable = shown = utterance.stabiliser.update(guess.text)
-        if has_words(text) and shown != utterance.shown:
+        if letters_of(text) and shown != utterance.shown:
             utterance.shown = shown
             self._publisher.publish(
                 Partial(
@@ -215,7 +217,7 @@ class Utterances:
         self.open.remove(utterance.id)
         # The work refers back to the utterance: part them, so that its audio is freed now.
         utterance.early = None
-        if isinstance(outcome, Transcript) and has_words(outcome.text):
+        if isinstance(outcome, Transcript) and letters_of(outcome.text):
             self._publish_final(utterance.id, ending, outcome)
             return
         self.discards += 1
@@ -243,11 +245,3 @@ class Utterances:
         latency = max(0.0, time.monotonic() - ending.spoken_at)
         self._latencies.append(latency)
         self.on_latency(latency)
-
-
-def seconds(samples: int) -> float:
-    return round(samples / SAMPLE_RATE, 3)
-
-
-def has_words(text: str) -> bool:
-    return any(character.isalnum() for character in text)

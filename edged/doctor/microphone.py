@@ -3,21 +3,20 @@
 import subprocess
 
 from edged import channel
-from edged.audio.messages import FRAME, Audio, CaptureRequest, Opened, Unavailable
+from edged.audio.messages import CAPTURE_MODULE, FRAME, Audio, CaptureRequest, Opened, Unavailable
 from edged.config import SourceSettings, names_a_file
 from edged.doctor.findings import Finding
 from edged.jobs import SAMPLE_RATE
 from edged.protocol import SourceStatus
 
 # Not taken from daemon.source, which loads Silero: doctor must run where that is broken.
-_CAPTURE_MODULE = "edged.audio.capture"
 _PATIENCE_SECONDS = 20
 _LISTENED_FRAMES = 2 * SAMPLE_RATE // FRAME
 
 
 def check_source(source: SourceSettings) -> Finding:
     try:
-        with channel.run_child(_CAPTURE_MODULE, subprocess.DEVNULL, _PATIENCE_SECONDS) as (_, link):
+        with channel.run_child(CAPTURE_MODULE, subprocess.DEVNULL, _PATIENCE_SECONDS) as (_, link):
             link.send(CaptureRequest(source))
             return _listen(link, source)
     except (EOFError, ConnectionError, TimeoutError):

@@ -10,7 +10,7 @@ import msgspec
 from edged.engine.plan import Plan
 from edged.whisper.dimensions import Dimensions
 
-WEIGHTS_FORMAT = 3
+WEIGHTS_FORMAT = 4
 """Raise this when the portable part changes. It is then rebuilt from the checkpoint."""
 BACKEND_FORMAT = 1
 """Raise this when what a back end prepares changes. That is then rebuilt offline."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edged.engine.recipes import BackendRecipe, Basis, backend_recipes
-from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, POOLS, TEXT_POSITIONS, Dimensions
+from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, TEXT_POSITIONS, Dimensions
 
 MIB = 1 << 20
 _SUPERVISOR_MIB = 130
@@ -71,8 +71,9 @@ def weight_bytes(recipe: BackendRecipe, dimensions: Dimensions) -> tuple[int, in
 
 def padding_bytes(dimensions: Dimensions, fewest_live: int) -> int:
     """Keys and values in float16, for every layer."""
-    layers = dimensions.encoder_layers + dimensions.decoder_layers
-    return layers * (POOLS - fewest_live // POOL) * 2 * dimensions.width * 2
+    cached = AUDIO_POSITIONS - fewest_live
+    rows = dimensions.encoder_layers * cached + dimensions.decoder_layers * (cached // POOL)
+    return rows * 2 * dimensions.width * 2
 
 
 def _computed(name: str, size_bytes: int) -> Item:

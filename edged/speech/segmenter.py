@@ -34,9 +34,9 @@ class Span:
     start: int
     end: int
     """Of the speech itself, in samples of the source."""
-    origin: int = 0
+    origin: int
     """Where in the source `samples` begins."""
-    voice: float = 1
+    voice: float
     """The highest speech probability in `samples`."""
 
 

@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 
 import torch
 
-from edged.backends.interface import Backend
 from edged.jobs import Job
+from edged.whisper.backend import Backend
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon, Task

@@ -10,7 +10,7 @@ AUDIO_POSITIONS = MAX_JOB_SAMPLES // POSITION_SAMPLES
 TEXT_POSITIONS = 448
 HEAD_SIZE = 64
 POOL = 8
-"""How many positions of cached padding each of its keys stands for. It divides every bucket."""
+"""How many positions of cached padding each of the decoder's keys stands for."""
 POOLS = AUDIO_POSITIONS // POOL
 
 

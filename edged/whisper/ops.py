@@ -57,14 +57,9 @@ class Ops:
     def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
         """`query` [batch, heads, n, 64] to [batch * n, width].
 
-        `memory` is keys and values, [2, batch, heads, length, 64], and `cached` is pooled ones.
+        `memory` is keys and values, [2, batch, heads, length, 64], and `cached` is more of them.
         """
-        if cached is None:
-            return mix(query, memory)
-        both = torch.cat([memory, cached], dim=3)
-        log_weights = query.new_zeros(1, both.shape[3])
-        log_weights[:, memory.shape[3] :] = math.log(POOL)
-        return mix(query, both, log_weights)
+        return mix(query, memory if cached is None else torch.cat([memory, cached], dim=3))
 
     def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
         """Each utterance's `audio` holds `live` [batch] keys and values, then the pooled ones."""

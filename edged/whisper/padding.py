@@ -5,8 +5,9 @@ positions where the model gathers facts about the whole utterance, then the othe
 Attention does not care about the order of its keys, so the positions that an utterance needs are
 always a prefix (*live*) and the cached ones a suffix, and no kernel needs a mask.
 
-Neighbouring positions of padding say much the same, so the cache holds only the mean of each
-`POOL` of them, and attention counts that so many times.
+To the decoder, neighbouring positions of padding say much the same. So its cache holds only the
+mean of each `POOL` of them, which attention counts so many times. The encoder's cannot be pooled:
+a register looks at its own neighbours.
 """
 
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, POOLS, POSITION_SAMPLES
+from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, POSITION_SAMPLES
 from edged.whisper.ops import Ops
 from edged.whisper.weights import Part
 
@@ -24,12 +25,18 @@ FLOOR_POSITIONS = 96
 """Always live, to cover the calibration clip: otherwise its words would sit in the window."""
 
 
+def _pool(layer: str) -> int:
+    return POOL if layer.startswith("decoder") else 1
+
+
 def write_padding(folder: Path, order: Tensor, memories: dict[str, Tensor]) -> None:
     """`memories` holds each layer's keys and values for the calibration clip, by time."""
     Part({"order": order}).write(folder, "padding")
     for layer, memory in memories.items():
-        pools = memory[:, :, :, order[: POOLS * POOL]].unflatten(3, (POOLS, POOL))
-        Part({"memory": pools.mean(dim=4)}).write(folder, f"padding.{layer}")
+        pool = _pool(layer)
+        ordered = memory[:, :, :, order[: AUDIO_POSITIONS // pool * pool]]
+        pooled = ordered.unflatten(3, (-1, pool)).mean(dim=4)
+        Part({"memory": pooled}).write(folder, f"padding.{layer}")
 
 
 class Padding:
@@ -52,8 +59,10 @@ class Padding:
         order = ops.keep(Part.read(folder, "padding").tensors["order"])
         memories = {}
         for path in folder.glob("padding.*.safetensors"):
-            memory = Part.read(folder, path.stem).tensors["memory"][:, :, :, fewest_live // POOL :]
-            memories[path.stem.removeprefix("padding.")] = ops.keep(memory, torch.float16)
+            layer = path.stem.removeprefix("padding.")
+            memory = Part.read(folder, path.stem).tensors["memory"]
+            beyond = memory[:, :, :, fewest_live // _pool(layer) :]
+            memories[layer] = ops.keep(beyond, torch.float16)
         return cls(order, memories)
 
     def live_needed(self, samples: int) -> int:
@@ -61,7 +70,7 @@ class Padding:
         return self._prefix[min(max(positions, FLOOR_POSITIONS), AUDIO_POSITIONS) - 1]
 
     def beyond(self, live: int, layer: str) -> Tensor | None:
-        """A layer's keys and values where they are not live: [2, 1, heads, pools, 64]."""
+        """A layer's keys and values where they are not live: [2, 1, heads, n, 64]."""
         if live == AUDIO_POSITIONS:
             return None
-        return self._memories[layer][:, :, :, live // POOL - POOLS :]
+        return self._memories[layer][:, :, :, -((AUDIO_POSITIONS - live) // _pool(layer)) :]

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edged.backends.interface import Aligner, Backend
+from edged.whisper.backend import Aligner, Backend
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.words import shared_length
 

@@ -14,6 +14,7 @@ from edged.words import split_words
 _Floats = NDArray[np.float32]
 
 _SPEECH_RANGE_DB = 20
+_PAUSE_POSITIONS = 10
 
 
 def time_words(
@@ -83,4 +84,7 @@ def _audible(power: _Floats, start: int, end: int) -> tuple[int, int]:
         return start, end
     own = power[start:end]
     loud = np.flatnonzero(own >= own.max() * 10 ** (-_SPEECH_RANGE_DB / 10))
-    return start + int(loud[0]), start + int(loud[-1]) + 1
+    # Beyond a pause lies the edge of the neighbouring word.
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > _PAUSE_POSITIONS) + 1)
+    run = max(runs, key=len)
+    return start + int(run[0]), start + int(run[-1]) + 1

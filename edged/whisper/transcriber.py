@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import torch
 
-from edged.backends.interface import Aligner, Backend
 from edged.jobs import MAX_JOB_SAMPLES, Job, Transcript
+from edged.whisper.backend import Aligner, Backend
 from edged.whisper.decoding import GreedyDecoder
 from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
 from edged.whisper.hypothesis import Hypothesis

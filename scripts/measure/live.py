@@ -8,8 +8,8 @@ import numpy as np
 
 from edged.config import Settings
 from edged.jobs import Job, Transcript
-from edged.speech.detector import SpeechDetector
-from edged.speech.segmenter import Ended, Span
+from edged.speech.pieces import find_utterances
+from edged.speech.segmenter import Span
 from edged.whisper.transcriber import Transcriber
 from edged.words import letters_of
 
@@ -26,9 +26,7 @@ def in_a_room(samples: np.ndarray) -> np.ndarray:
 
 
 def utterances(samples: np.ndarray) -> list[Span]:
-    detector = SpeechDetector(Settings())
-    decisions = detector.feed(samples) + detector.interrupt()
-    return [decision.span for decision in decisions if isinstance(decision, Ended)]
+    return list(find_utterances([samples], Settings()))
 
 
 def finals(engine: Transcriber, samples: np.ndarray, **options: Any) -> Iterator[Transcript]:

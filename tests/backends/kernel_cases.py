@@ -139,7 +139,7 @@ def cases(width, audio_rows, vocabulary):
         "logits": product(3, vocabulary, width, few_rows=True),
         "norm": norm(5, width),
         "embed": embed(width),
-        "cached padding": encoder_attention(heads, audio_rows, 187 - audio_rows // 8),
+        "cached padding": encoder_attention(heads, audio_rows, min(1500 - audio_rows, 3 * width)),
         "full window": encoder_attention(heads, audio_rows + 60, 0),
         "cross attention": cross_attention(heads, 3, 3),
         "first tokens": text_attention(heads, 1, 0, 20),

@@ -23,6 +23,9 @@ def assert_hears_batches_and_drafts(state, kernels):
         for name, job, plain, draft in zip(NAMES, jobs, together, drafts, strict=True):
             assert words(plain.text) == words(TEXTS[name])
             assert worker.transcribe([replace(job, draft=draft)])[0].tokens == plain.tokens
+        named = Job(samples_of("name"), vocabulary=("Zorvana",), word_times=True)
+        timed = worker.transcribe([jobs[1], named])[1].words
+        assert timed[4].text == " Zorvana" and timed[4].start == pytest.approx(1.05, abs=0.15)
     assert worker.ready.kernels == kernels
 
 

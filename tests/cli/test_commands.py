@@ -11,8 +11,8 @@ import pytest
 from wyoming.client import AsyncTcpClient
 
 from edged import client
+from edged.audio.messages import CAPTURE_MODULE
 from edged.client import Final
-from edged.daemon.source import CAPTURE_MODULE
 from tests.recordings import TEXTS, path_of, samples_of, words
 from tests.rigs.daemon import Daemon, free_ports, silence, take, until
 from tests.rigs.pcm import pcm_bytes

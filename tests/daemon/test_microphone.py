@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from edged.audio.messages import CAPTURE_MODULE
 from edged.client import Final, Gap, Start
-from edged.daemon.source import CAPTURE_MODULE
 from edged.jobs import SAMPLE_RATE
 from tests.recordings import TEXTS, samples_of, words
 from tests.rigs.daemon import Daemon, only, silence, take, until

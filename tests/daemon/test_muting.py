@@ -13,10 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edged.audio.messages import FRAME, Audio
+from edged.audio.messages import CAPTURE_MODULE, FRAME, Audio
 from edged.client import Final, Heartbeat, RefusedError, Start, control
 from edged.daemon.gate import Gate
-from edged.daemon.source import CAPTURE_MODULE
 from edged.jobs import SAMPLE_RATE
 from edged.protocol import HOLD_SECONDS, MAX_HOLDERS, Held, Hold, Release
 from tests.recordings import samples_of

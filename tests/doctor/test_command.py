@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from edged.daemon.source import CAPTURE_MODULE
+from edged.audio.messages import CAPTURE_MODULE
 from tests.recordings import path_of, samples_of
 from tests.rigs.daemon import Daemon, until
 from tests.rigs.pulse import Microphone

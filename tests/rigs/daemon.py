@@ -17,10 +17,9 @@ import numpy as np
 import zmq
 
 from edged import client
-from edged.audio.messages import FRAME
+from edged.audio.messages import CAPTURE_MODULE, FRAME
 from edged.client.calls import Call, wait
 from edged.daemon.link import WORKER_MODULE
-from edged.daemon.source import CAPTURE_MODULE
 from edged.jobs import SAMPLE_RATE
 from tests.recordings import samples_of
 

@@ -60,6 +60,12 @@ def test_speech_comes_out_as_its_words_with_no_executor_installed(site, capsys):
         from tensorrt_llm.runtime import ModelRunnerCpp  # noqa: F401
 
 
+def test_takes_a_vocabulary_and_owns_up_to_having_no_word_times(site):
+    transcriber = load_transcriber(site)
+    (transcript,) = transcriber.transcribe([Job(samples_of("name"), vocabulary=("Zorvana",))])
+    assert "Zorvana" in transcript.text and not transcriber.can_time_words
+
+
 def test_logits_are_those_of_our_own_model(site, monkeypatch):
     # With TensorRT-LLM's tanh form of GELU set aside, only float16's rounding is left to differ.
     monkeypatch.setattr("tensorrt_llm.arithmetic.gelu", torch.nn.functional.gelu)

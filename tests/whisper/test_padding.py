@@ -18,7 +18,7 @@ def padding(site):
 
 
 @torch.inference_mode()
-def test_is_close_for_the_clip_that_it_was_cached_from(site, padding):
+def test_is_exact_for_the_clip_that_it_was_cached_from(site, padding):
     encoder = Encoder(site.weights, site.dimensions, OPS)
     clip = torch.from_numpy(read_sample(CALIBRATION))
 

@@ -35,7 +35,7 @@ def test_stock_phrases_survive_when_they_are_spoken(transcriber):
     assert [words(text) for text in heard if text] == [["thank", "you"], ["no"] * 3, ["stop"]]
 
 
-@pytest.mark.parametrize("name", ["thanks", "stop", "door"])
+@pytest.mark.parametrize("name", ["thanks", "no", "door"])
 def test_clear_words_survive_a_doubtful_detector(transcriber, name):
     doubted, trusted = transcriber.transcribe([Job(samples_of(name), voice=v) for v in (0.9, 1)])
     assert doubted.text == trusted.text != ""

@@ -6,9 +6,9 @@ import torch
 
 from edged.backends.cpu import CpuOps
 from edged.backends.native import NativeBackend
-from edged.backends.runners import Runner
 from edged.jobs import SAMPLE_RATE, Job
 from edged.whisper.reader import Reader
+from edged.whisper.runner import Runner
 from edged.whisper.timing import time_words
 from tests.recordings import samples_of
 from tests.rigs.daemon import silence

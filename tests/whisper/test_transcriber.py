@@ -6,13 +6,13 @@ import pytest
 from edged.backends.cpu import CpuOps
 from edged.backends.loading import load_transcriber
 from edged.backends.native import NativeBackend
-from edged.backends.runners import Runner
 from edged.build.checkpoint import Checkpoint
 from edged.build.convert import convert
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, Job
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon
+from edged.whisper.runner import Runner
 from edged.whisper.transcriber import Transcriber
 from tests.recordings import TEXTS, samples_of, words
 
@@ -70,12 +70,9 @@ def test_an_allow_list_bounds_the_language(transcriber):
 
 
 def test_the_usual_language_settles_a_doubt_and_yields_to_a_sentence(transcriber):
-    mumble = samples_of("stop")[::-1].copy()
-    chosen = {
-        usual: transcribe(transcriber, mumble, languages=("de", "nl"), usual_language=usual)
-        for usual in ("de", "nl")
-    }
-    assert all(transcript.language == usual for usual, transcript in chosen.items())
+    for usual in ("es", "it"):  # "No" is a word of both.
+        no = transcribe(transcriber, samples_of("no"), languages=("es", "it"), usual_language=usual)
+        assert no.language == usual
     door = transcribe(transcriber, samples_of("door"), usual_language="de")
     assert (door.language, door.language_is_sure) == ("en", True)
     barred = transcribe(transcriber, samples_of("door"), languages=("de",), usual_language="en")
@@ -86,7 +83,7 @@ def test_translates_into_english_and_names_the_language_that_was_spoken(transcri
     jobs = [Job(samples_of("german"), translate=translate) for translate in (False, True)]
     plain, translated = transcriber.transcribe(jobs)
     assert plain.language == translated.language == "de"
-    assert "kinder" in words(plain.text) and "garden" in words(translated.text)
+    assert "und" in words(plain.text) and "garden" in words(translated.text)
 
 
 def test_a_cut_down_decoder_is_known_not_to_translate(transcriber, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
+from edged.daemon.wyoming.access import AllowList
 from edged.errors import EdgedError
-from edged.wyoming.access import AllowList
 
 
 @pytest.mark.parametrize(

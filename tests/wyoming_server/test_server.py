@@ -14,9 +14,9 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping
 
 from edged.client import Heartbeat
-from edged.wyoming import wire
-from edged.wyoming.server import MAX_CONNECTIONS
-from edged.wyoming.session import MAX_STREAM_SECONDS, MAX_STREAMS
+from edged.daemon.wyoming import wire
+from edged.daemon.wyoming.server import MAX_CONNECTIONS
+from edged.daemon.wyoming.session import MAX_STREAM_SECONDS, MAX_STREAMS
 from tests.recordings import samples_of
 from tests.rigs.daemon import PATIENCE_SECONDS, Daemon, free_ports, silence, take, until
 from tests.wyoming_server.assistant import begin, finish, say

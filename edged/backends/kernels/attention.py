@@ -62,7 +62,7 @@ def attention(
     """The grid is (query tiles * SPLITS, heads, batch); `out` is [rows, heads, SPLITS, 64].
 
     With `positions`, `memory` is the queries' own tokens: it is seen causally and appended to
-    `cached`. Otherwise `cached` is pooled, and so is what follows the first `live` of `memory`.
+    `cached`. With `live`, the keys of `memory` beyond so many are pooled ones.
     With SPLITS above 1, programs share the keys, and `merge` joins the results.
     """
     split, head, batch = tl.program_id(0) % SPLITS, tl.program_id(1), tl.program_id(2)
@@ -94,9 +94,9 @@ def attention(
             length = tl.load(live + batch).to(tl.int32)
         start, end = _share(0, length, split, SPLITS)
         state = _attend_run(tile, memory, value_offset, key_stride, start, end, state, KEYS)
-        # Lowering every score so far is the same as raising those of the pooled keys.
-        state = state[0] - _LOG2_POOL, state[1], state[2]
         if live is not None:
+            # Lowering every score so far is the same as raising those of the pooled keys.
+            state = state[0] - _LOG2_POOL, state[1], state[2]
             start, end = _share(length, _POOLS - length // _POOL, split, SPLITS)
             state = _attend_run(tile, memory, value_offset, key_stride, start, end, state, KEYS)
     if cached is not None:

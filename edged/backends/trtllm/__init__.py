@@ -12,7 +12,7 @@ from edged.errors import EdgedError
 from edged.jobs import Progress
 
 if TYPE_CHECKING:
-    from edged.backends.interface import Backend
+    from edged.whisper.backend import Backend
 
 
 def prepare(site: Site, report: Callable[[Progress], None]) -> None:

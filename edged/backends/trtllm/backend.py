@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from edged.backends import cuda
-from edged.backends.runners import Runner
 from edged.backends.trtllm.bindings import decoder_bindings, encoder_bindings, set_step
 from edged.backends.trtllm.session import CheckedSession
 from edged.engine.manifest import Site
@@ -15,6 +14,7 @@ from edged.jobs import MAX_JOB_SAMPLES, Samples
 from edged.whisper.dimensions import AUDIO_POSITIONS, TEXT_POSITIONS
 from edged.whisper.features import LogMel
 from edged.whisper.ops import Ops
+from edged.whisper.runner import Runner
 
 
 class TrtllmBackend:

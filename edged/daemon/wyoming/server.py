@@ -9,12 +9,12 @@ from ipaddress import ip_address
 
 from edged.config import Settings
 from edged.daemon.link import EngineLink
+from edged.daemon.wyoming.access import AllowList
+from edged.daemon.wyoming.discovery import announce
+from edged.daemon.wyoming.session import MAX_STREAMS, Service, Session, describe
+from edged.daemon.wyoming.wire import MAX_HEADER_BYTES, Refusal, Wire
 from edged.endpoints import host_and_port
 from edged.errors import EdgedError, first_line
-from edged.wyoming.access import AllowList
-from edged.wyoming.discovery import announce
-from edged.wyoming.session import MAX_STREAMS, Service, Session, describe
-from edged.wyoming.wire import MAX_HEADER_BYTES, Refusal, Wire
 
 MAX_CONNECTIONS = 64
 

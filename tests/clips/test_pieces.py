@@ -11,8 +11,8 @@ DOOR = samples_of("door")
 
 
 def test_word_times_get_back_the_pauses_that_were_left_out():
-    first = Span(silence(2), start=168000, end=188800, origin=160000)
-    second = Span(silence(1), start=216000, end=222400, origin=208000)
+    first = Span(silence(2), start=168000, end=188800, origin=160000, voice=1)
+    second = Span(silence(1), start=216000, end=222400, origin=208000, voice=1)
     piece = Piece((first, second))
     heard = [(0.5, 1.0), (1.6, 2.6), (1.9, 2.7), (2.7, 3.2)]
     placed = [piece.place(Word("a", *times, 1)) for times in heard]

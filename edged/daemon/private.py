@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from edged.clips.pipeline import Engine
 from edged.config import Settings
 from edged.daemon.link import EngineLink
 from edged.daemon.requests import transcribe_piece
 from edged.daemon.tasks import running
-from edged.offline.pipeline import Engine
 
 
 @asynccontextmanager

@@ -1,14 +1,12 @@
-"""What the decoding loop needs from a back end, and what the builder needs from its module."""
+"""What the decoding loop needs from a back end."""
 
-from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
-from edged.backends.runners import Runner
-from edged.engine.manifest import Site
-from edged.jobs import Progress, Samples
+from edged.jobs import Samples
 from edged.whisper.ops import Ops
+from edged.whisper.runner import Runner
 
 
 class Backend(Protocol):
@@ -45,11 +43,3 @@ class Aligner(Protocol):
 
     def alignment_keys(self, positions: int) -> Tensor:
         """Of the first so many audio positions in time: [heads, positions, 64]."""
-
-
-class BackendModule(Protocol):
-    def prepare(self, site: Site, report: Callable[[Progress], None]) -> None:
-        """Fill `site.folder`, without the network. The folder is renamed afterwards."""
-
-    def load(self, site: Site, poll: Callable[[], None]) -> Backend:
-        """`poll` is for calling during long work; it raises if that work is no longer wanted."""

@@ -2,7 +2,7 @@ import asyncio
 import threading
 from itertools import count
 
-from edged.offline.reading import Reader
+from edged.clips.reading import Reader
 from tests.rigs.daemon import PATIENCE_SECONDS, silence
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from edged.audio.messages import FRAME
+from edged.clips.reading import Lull
 from edged.jobs import Samples
-from edged.offline.reading import Lull
 from edged.protocol import Error, Final, Transcribe, Transcribed
 from edged.speech.pieces import Cutter, Guess, Piece, seconds
 from edged.words import letters_of

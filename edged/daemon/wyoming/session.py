@@ -17,17 +17,17 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Describe, Info
 from wyoming.ping import Ping, Pong
 
 from edged.audio.pcm import PcmFormat, read_pcm_async
+from edged.clips.pipeline import Engine, cut, transcribe_cuts
 from edged.config import Settings
 from edged.daemon.link import EngineLink
 from edged.daemon.requests import transcribe_piece
 from edged.daemon.tasks import running
+from edged.daemon.wyoming.wire import Refusal, Wire, fields_of
 from edged.errors import EdgedError
 from edged.jobs import Ready
-from edged.offline.pipeline import Engine, cut, transcribe_cuts
 from edged.protocol import MAX_TERMS, Error, Final, Transcribe
 from edged.speech.pieces import Cutter
 from edged.terms import clean_terms
-from edged.wyoming.wire import Refusal, Wire, fields_of
 
 MAX_STREAMS = 16
 MAX_STREAM_SECONDS = 300

@@ -1,0 +1,1 @@
+"""Transcribes the audio that clients bring: files, pipes and streams."""
