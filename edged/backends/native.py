@@ -59,7 +59,7 @@ class NativeBackend:
         return self._decoder.alignment_queries(tokens, positions)
 
     def alignment_keys(self, positions: int) -> Tensor:
-        return self._decoder.alignment_keys()[:, self._padding.places[:positions]]
+        return self._decoder.alignment_keys().cpu()[:, self._padding.places[:positions]]
 
     def _encode(self, live: int) -> None:
         features = self._features(self._samples[: live * POSITION_SAMPLES])

@@ -36,10 +36,10 @@ class Backend(Protocol):
 
 @runtime_checkable
 class Aligner(Protocol):
-    """A back end that shows the cross-attention of slot 0's alignment heads, on the host."""
+    """A back end that shows the cross-attention of slot 0's alignment heads."""
 
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        """As `feed`, but to [heads, n, 64]."""
+        """As `feed`, but to [n, heads, 64]."""
 
     def alignment_keys(self, positions: int) -> Tensor:
-        """Of the first so many audio positions in time: [heads, positions, 64]."""
+        """Of the first so many audio positions in time, on the host: [heads, positions, 64]."""

@@ -173,11 +173,11 @@ class Decoder(_Block):
 
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
         _, queries = self._read(tokens, positions)
-        return torch.stack([queries[layer][0, head].cpu() for layer, head in self._alignment_heads])
+        return torch.stack([queries[layer][0, head] for layer, head in self._alignment_heads], 1)
 
     def alignment_keys(self) -> Tensor:
         keys = self._audio[:, 0, 0]
-        return torch.stack([keys[layer, head].cpu() for layer, head in self._alignment_heads])
+        return torch.stack([keys[layer, head] for layer, head in self._alignment_heads])
 
     def _read(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, list[Tensor]]:
         batch, queries = len(tokens), []

@@ -1,6 +1,7 @@
 """Has the decoder read a text that we give it, against the audio in slot 0."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
@@ -11,46 +12,82 @@ from edged.whisper.backend import Aligner, Backend
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.words import shared_length
 
+_Pass = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Tokens [1, n], their positions [n] and the tokens that follow them [n], to a row for each."""
+
 
 class Reader:
-    def __init__(self, backend: Backend, prompt: list[int], poll: Callable[[], None]) -> None:
+    def __init__(self, backend: Backend, poll: Callable[[], None]) -> None:
         self._backend = backend
-        self._prompt = prompt
         self._poll = poll
+        self._prompt: list[int] = []
         self._cached: list[int] = []
-        self.most_tokens = TEXT_POSITIONS - len(prompt)
+        shape = (3, backend.widths[-1])
+        self._inputs = torch.zeros(shape, dtype=torch.long, device=backend.runner.device)
+        # On first use, since most users never need these, and their kernels take memory.
+        self._captured = cache(self._capture)
+
+    @property
+    def most_tokens(self) -> int:
+        return TEXT_POSITIONS - len(self._prompt)
+
+    def begin(self, prompt: list[int]) -> None:
+        """Slot 0 has new audio."""
+        self._prompt, self._cached = prompt, []
 
     def log_probabilities(self, tokens: list[int], first: int = 0) -> list[float]:
         """Of each of `tokens[first:]`, given those before it."""
-        found: list[float] = []
-        for fed, positions, rows in self._passes(tokens[:-1], first):
-            logits = self._backend.feed(fed, positions)[0, rows].float()
-            following = tokens[first + len(found) :][: len(logits)]
-            found += logits.log_softmax(dim=1)[range(len(logits)), following].tolist()
-        return found
+        return self._read(self._score, tokens, first).tolist()
 
-    def attention(self, aligner: Aligner, tokens: list[int], audio: int) -> NDArray[np.float32]:
-        """Where the decoder looks to choose each token, and the end: [heads, tokens + 1, audio]."""
-        passes = self._passes(tokens, 0)
-        queries = [aligner.alignment_queries(fed, at)[:, rows] for fed, at, rows in passes]
-        scores = torch.cat(queries, dim=1).float() @ aligner.alignment_keys(audio).float().mT
-        return scores.numpy()
+    def attention(self, tokens: list[int], audio_positions: int) -> NDArray[np.float32]:
+        """Where the decoder looks to choose each token: [heads, tokens, audio positions]."""
+        queries = self._read(self._queries, tokens, 0).transpose(0, 1)
+        return (queries.float() @ self._aligner.alignment_keys(audio_positions).float().mT).numpy()
 
-    def _passes(self, tokens: list[int], first: int) -> Iterator[tuple[Tensor, Tensor, slice]]:
-        """What to feed, where, and which of the rows come after `tokens[:first]` or more."""
-        widths, device = self._backend.widths, self._backend.runner.device
+    @property
+    def _aligner(self) -> Aligner:
+        if not isinstance(self._backend, Aligner):
+            raise ValueError("word times from a back end that shows no cross-attention")
+        return self._backend
+
+    def _score(self, tokens: Tensor, positions: Tensor, following: Tensor) -> Tensor:
+        logits = self._backend.feed(tokens, positions)[0]
+        return logits.log_softmax(1, torch.float32).gather(1, following[:, None])[:, 0]
+
+    def _queries(self, tokens: Tensor, positions: Tensor, following: Tensor) -> Tensor:
+        return self._aligner.alignment_queries(tokens, positions)
+
+    def _read(self, compute: _Pass, tokens: list[int], first: int) -> Tensor:
+        """The rows that choose `tokens[first:]`. What the decoder has cached is not fed again."""
+        widths = self._backend.widths
         sequence = self._prompt + tokens
-        wanted = len(self._prompt) + first - 1
+        wanted, end = len(self._prompt) + first - 1, len(sequence) - 1
         done = min(shared_length(self._cached, sequence), wanted)
-        self._cached = sequence
-        while done < len(sequence):
+        self._cached = sequence[:end]
+        padded = sequence + [0] * widths[-1]
+        rows = []
+        while done < end:
             self._poll()
-            width = next((w for w in widths if w >= len(sequence) - done), widths[-1])
+            width = next((width for width in widths if width >= end - done), widths[-1])
             start = min(done, TEXT_POSITIONS - width)
-            fed = sequence[start : start + width]
-            yield (
-                torch.tensor([fed + [0] * (width - len(fed))], device=device),
-                torch.tensor(range(start, start + width), device=device),
-                slice(max(done, wanted) - start, len(fed)),
-            )
-            done = start + len(fed)
+            places = range(start, start + width)
+            inputs = [[padded[at] for at in places], places, [padded[at + 1] for at in places]]
+            self._inputs[:, :width].copy_(torch.tensor(inputs))
+            rows.append(self._captured(compute, width)()[max(done, wanted) - start : end - start])
+            done = start + width
+        return torch.cat(rows)
+
+    def _capture(self, compute: _Pass, width: int) -> Callable[[], Tensor]:
+        tokens, positions, following = self._inputs[:, :width]
+        latest: list[Tensor] = []
+
+        def work() -> None:
+            latest[:] = [compute(tokens[None], positions, following)]
+
+        replay = self._backend.runner.capture(work)
+
+        def run() -> Tensor:
+            replay()
+            return latest[0].cpu()
+
+        return run

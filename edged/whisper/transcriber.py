@@ -33,7 +33,7 @@ class Transcriber:
         self.backend = backend
         self.lexicon = lexicon
         self.can_time_words = isinstance(backend, Aligner)
-        self._poll = poll
+        self._reader = Reader(backend, poll)
         self._full_window = full_window
         self._decoder = GreedyDecoder(backend, lexicon, poll)
 
@@ -70,17 +70,18 @@ class Transcriber:
         return self._refine(job, hypothesis, transcript)
 
     def _refine(self, job: Job, hypothesis: Hypothesis, transcript: Transcript) -> Transcript:
-        reader = Reader(self.backend, hypothesis.tokens[: hypothesis.prompt_length], self._poll)
+        reader = self._reader
+        reader.begin(hypothesis.tokens[: hypothesis.prompt_length])
         tokens, words = hypothesis.text_tokens, None
         if job.vocabulary:
             tokens = favour_terms(tokens, job.vocabulary, self.lexicon, reader)
-        if job.word_times and isinstance(self.backend, Aligner):
+        if job.word_times:
             if tokens == hypothesis.text_tokens:
                 log_probabilities = hypothesis.log_probabilities[: len(tokens)]
             else:
                 log_probabilities = reader.log_probabilities(tokens)
             positions = max(1, -(-len(job.samples) // POSITION_SAMPLES))
-            scores = reader.attention(self.backend, tokens, positions)
+            scores = reader.attention([*tokens, self.lexicon.end], positions)
             words = time_words(self.lexicon, tokens, log_probabilities, scores, job.samples)
         return replace(transcript, text=self.lexicon.text_of(tokens), words=words)
 

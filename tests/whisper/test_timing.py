@@ -58,7 +58,8 @@ def test_a_text_reads_the_same_in_passes_of_any_width_up_to_the_last_position(si
         ops = CpuOps()
         backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
         backend.encode(samples_of("door"), 0, full_window=False)
-        reader = Reader(backend, prompt, lambda: None)
+        reader = Reader(backend, lambda: None)
+        reader.begin(prompt)
         readings.append(reader.log_probabilities(tokens))
         reader.log_probabilities([*tokens[:5], 7, 8, 9], 5)
         assert reader.log_probabilities(tokens[:20], 9) == pytest.approx(
