@@ -29,9 +29,14 @@ _LOWEST, _HIGHEST = -64, 63
 _WIDEST_AT_7_BITS = 4096
 
 
-def _multiply(x: Tensor, packed: torch.ScriptObject) -> Tensor:
+def _product(x: Tensor, packed: torch.ScriptObject) -> Tensor:
     product: Tensor = torch.ops.quantized.linear_dynamic(x, packed, True)
     return product
+
+
+def _multiply(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Tensor:
+    """The product of `x / scale`, which lies between -1 and 1, to 7 bits."""
+    return _product(x / scale, packed)
 
 
 @cache
@@ -40,17 +45,20 @@ def _range_row(width: int) -> Tensor:
     return torch.linspace(_LOWEST, _HIGHEST, width)[None]
 
 
-def _multiply_twice(x: Tensor, packed: torch.ScriptObject) -> Tensor:
-    """The product of `x`, between -1 and 1, to 14 bits: a second row carries the first's error.
+def _multiply_twice(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Tensor:
+    """The same to 14 bits: a second row carries the first's error.
 
     A few rows cost little, since the time goes on reading the weights. It also makes each row
     independent of the others, so that a draft is verified exactly as it would be decoded.
     """
-    levels = x * _HIGHEST
-    coarse = levels.round()
-    fine = levels.sub_(coarse).mul_(2 * _HIGHEST)
-    both = _multiply(torch.cat([coarse, fine, _range_row(x.shape[1])]), packed)
-    return torch.add(both[: len(x)], both[len(x) : -1], alpha=1 / (2 * _HIGHEST)).div_(_HIGHEST)
+    rows, width = x.shape
+    levels = x.new_empty(2 * rows + 1, width)
+    coarse, fine, span = levels.split([rows, rows, 1])
+    torch.round(torch.mul(x, _HIGHEST / scale, out=fine), out=coarse)
+    fine.sub_(coarse).mul_(2 * _HIGHEST)
+    span.copy_(_range_row(width))
+    both = _product(levels, packed)
+    return both[:rows].add_(both[rows:-1], alpha=1 / (2 * _HIGHEST)).div_(_HIGHEST)
 
 
 class CpuOps(Ops):
@@ -77,8 +85,8 @@ class CpuOps(Ops):
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
             # The product quantises its whole input to one scale. Scaling each row first keeps one
             # loud row from drowning the rest.
-            scale = x.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
-            product = multiply(x / scale, packed)
+            scale = torch.maximum(x.amax(dim=1), x.amin(dim=1).neg_()).clamp_(min=1e-12)[:, None]
+            product = multiply(x, scale, packed)
             return finish(torch.addcmul(bias, product, scale, out=product), gelu, residual)
 
         return apply
