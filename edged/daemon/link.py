@@ -104,12 +104,12 @@ class EngineLink:
             cause = (
                 "English-only models have no such task"
                 if len(ready.languages) == 1
-                else "turbo was fine-tuned without translation data, "
-                "and would return the original language"
+                else "its decoder was cut down and retrained without translation data, "
+                "so it would return the original language"
             )
             return (
                 f"The model {ready.model} cannot translate: {cause}. "
-                "Use the model small, base, or a hub id such as openai/whisper-medium."
+                "Use the model base, small, medium or large-v3."
             )
         if ready and word_times and not ready.can_time_words:
             return (

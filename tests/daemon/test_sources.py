@@ -152,7 +152,7 @@ def test_a_changed_list_outlasts_a_restart_but_not_an_edit_of_the_settings(tmp_p
 @pytest.mark.parametrize(
     ("ready", "asked", "said"),
     [
-        ({"can_translate": False}, "translate", "without translation data.*whisper-medium"),
+        ({"can_translate": False}, "translate", "without translation data.*small, medium"),
         ({"can_translate": False, "languages": ["en"]}, "translate", "English-only"),
         ({"can_time_words": False}, "word_times", "cross-attention.*cuda"),
     ],

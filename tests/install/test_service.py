@@ -6,7 +6,7 @@ import pytest
 
 from tests.install.machine import USER, await_ready, status, unit_property
 from tests.recordings import TEXTS, words
-from tests.rigs.daemon import until
+from tests.rigs.daemon import free_ports, until
 
 pytestmark = [pytest.mark.container, pytest.mark.timeout(1200)]
 
@@ -17,6 +17,23 @@ events.rcvtimeo = 300_000
 events.connect("ipc:///run/edged/events")
 events.subscribe("final/")
 print(json.loads(events.recv_multipart()[1])["text"])
+"""
+
+ASSISTANT = """
+import asyncio, http.client, sys, wave
+from wyoming.audio import wav_to_chunks
+from wyoming.client import AsyncTcpClient
+
+async def main(port):
+    async with AsyncTcpClient("127.0.0.1", port) as client:
+        for part in wav_to_chunks(wave.open("/srv/door.wav"), 1024, stop_event=True):
+            await client.write_event(part.event())
+        print((await client.read_event()).data["text"])
+    metrics = http.client.HTTPConnection("127.0.0.1", port + 1)
+    metrics.request("GET", "/metrics")
+    print(metrics.getresponse().read().decode())
+
+asyncio.run(main(int(sys.argv[1])))
 """
 
 
@@ -87,3 +104,17 @@ def test_sudo_build_mends_the_engine_that_sudo_doctor_faults(machine):
     machine.run("systemctl start edged")
     await_ready(machine)
     assert json.loads(machine.output("edged doctor --json", USER))["ok"]
+
+
+def test_the_sandbox_allows_wyoming_metrics_and_a_lasting_mute(machine, override):
+    port = free_ports()
+    override(f"Environment=EDGED_WYOMING=tcp://127.0.0.1:{port} EDGED_METRICS=127.0.0.1:{port + 1}")
+    machine.write("/srv/assistant.py", ASSISTANT)
+    machine.run("edged mute", USER)
+    try:
+        machine.run("systemctl restart edged")
+        heard = machine.output(f"/opt/edged/venv/bin/python /srv/assistant.py {port}", USER)
+    finally:
+        machine.run("edged unmute", USER)
+    assert words(heard.splitlines()[0]) == words(TEXTS["door"])
+    assert 'edged_source_muted{source="default"} 1.0' in heard
