@@ -104,9 +104,10 @@ class Trials:
     def long_form(self) -> None:
         clips = read_corpus(self.speech / "spontaneous", prefix="longform")
         systems = {"edged": self.told(clips)}
-        if self.peer:
-            theirs = [self._peer.transcribe(clip.samples, language="en") for clip in clips]
-            systems["faster-whisper"] = [heard["text"] for heard in theirs]
+        searches = {"faster-whisper": {}, "faster-whisper, greedy": {"beam_size": 1}}
+        for name, options in searches.items() if self.peer else ():
+            theirs = [self._peer.transcribe(c.samples, language="en", **options) for c in clips]
+            systems[name] = [heard["text"] for heard in theirs]
         for name, texts in systems.items():
             errors, words = self.scorer.errors(clips, [clip.text for clip in clips], texts)
             print(f"{name}: WER {100 * errors / words:.2f} ({errors} of {words} words)")

@@ -9,8 +9,9 @@ import math
 from edged.jobs import CERTAIN_VOICE
 from edged.whisper.hypothesis import Hypothesis
 
-# Music can reach this, so more counts for no more.
+# Music can reach the one and a baby's cry the other, so more counts for no more.
 _STRONGEST_VOICE = 0.995
+_SUREST_OPENING = 0.65
 _OPENING_WEIGHT = 2.0
 # As many tokens as the stock phrases have.
 _FREE_TOKENS = 2.2
@@ -25,7 +26,7 @@ def is_phantom(hypothesis: Hypothesis, voice: float) -> bool:
     # A loop earns nothing by repeating itself.
     firsts = dict(reversed(list(zip(hypothesis.text_tokens, probabilities, strict=False))))
     length = max(0, sum(firsts.values()) - _FREE_TOKENS)
-    opening = _OPENING_WEIGHT * _logit(probabilities[0])
+    opening = _OPENING_WEIGHT * _logit(min(probabilities[0], _SUREST_OPENING))
     return _logit(min(voice, _STRONGEST_VOICE)) + opening + length < _LEAST_EVIDENCE
 
 

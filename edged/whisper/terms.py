@@ -77,8 +77,9 @@ def favour_terms(
 def _bonus(heard: str, term: str, lexicon: Lexicon) -> float:
     """Only the words that would change count: "turn on" is not much like "turn off"."""
     old, new = ([letters_of(word) for word in split_words(text)] for text in (heard, term))
-    lost = [word for word in old if word not in new]
-    gained = [word for word in new if word not in old]
+    # Where only the capitals differ, all of it changes.
+    kept = set(old) & set(new) if old != new else set()
+    lost, gained = ([word for word in words if word not in kept] for words in (old, new))
     if all(map(lexicon.is_common, gained)):
         return _COMMON_TERM_BONUS
     likeness = float(_likeness(["".join(lost)], ["".join(gained)])[0, 0])
@@ -96,7 +97,7 @@ def _matches(text: str, terms: tuple[str, ...]) -> list[_Match]:
         for (start, end), row in zip(spans, likeness, strict=True)
         for term in np.flatnonzero(row >= _LEAST_LIKENESS)
     ]
-    right = [m for m in matches if text[m.start : m.end] in (m.term, _capitalised(m.term))]
+    right = [match for match in matches if _is_spelled(text, match)]
     doubtful: list[_Match] = []
     for match in sorted(matches, reverse=True):
         if len(doubtful) == _MOST_TRIALS:
@@ -109,6 +110,12 @@ def _matches(text: str, terms: tuple[str, ...]) -> list[_Match]:
         m._replace(term=_capitalised(m.term)) if text[m.start].isupper() else m
         for m in doubtful
     ]
+
+
+def _is_spelled(text: str, match: _Match) -> bool:
+    """A term may go on past the match, as "C++" and "Macy's" do."""
+    forms = match.term, _capitalised(match.term)
+    return text.startswith(forms, match.start) and match.end <= match.start + len(match.term)
 
 
 def _likeness(heard: Sequence[str], terms: Sequence[str]) -> NDArray[np.float32]:

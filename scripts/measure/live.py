@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edged.config import Settings
+from edged.config import load_settings
 from edged.jobs import Job, Transcript
 from edged.speech.pieces import find_utterances
 from edged.speech.segmenter import Span
@@ -26,7 +26,7 @@ def in_a_room(samples: np.ndarray) -> np.ndarray:
 
 
 def utterances(samples: np.ndarray) -> list[Span]:
-    return list(find_utterances([samples], Settings()))
+    return list(find_utterances([samples], load_settings()))
 
 
 def finals(engine: Transcriber, samples: np.ndarray, **options: Any) -> Iterator[Transcript]:

@@ -29,6 +29,12 @@ def test_a_spoken_term_is_kept_beside_its_neighbour(transcriber):
     assert text_of(transcriber, "stop", "stop", "stopp") == "Stop."
 
 
+def test_capitals_are_taken_from_the_list_unless_the_word_is_a_common_one(transcriber):
+    name = text_of(transcriber, "name").split()[4]
+    assert name.upper() in text_of(transcriber, "name", name.upper())
+    assert text_of(transcriber, "door", "DOOR", "door.") == TEXTS["door"]
+
+
 def test_each_job_of_a_batch_is_judged_by_its_own_audio(transcriber):
     names = ["weather", "name", "door"]
     jobs = [Job(samples_of(name), vocabulary=("Zorvana", "wether")) for name in names]
