@@ -67,12 +67,11 @@ def time_backend(
     sources: int = 1,
     draft: bool = False,
     full_window: bool = False,
-    word_times: bool = False,
 ) -> float:
     """From samples in host memory to text, language detection included."""
     tokens = seconds * TOKENS_A_SECOND
     transcriber = Transcriber(backend, FixedLength(site.weights, tokens), ignore, full_window)
-    job = Job(speech(seconds), partial=True, word_times=word_times)
+    job = Job(speech(seconds), partial=True)
     (plain,) = transcriber.transcribe([job])
     jobs = [replace(job, draft=plain if draft else None)] * sources
     if len(transcriber.transcribe(jobs)[0].tokens) != tokens:
@@ -159,7 +158,6 @@ def main() -> None:
     ours["5 s, correct draft"] = time_backend(backend, site, draft=True)
     others = {f"{seconds} s": time_backend(backend, site, seconds) for seconds in (1, 15, 28)}
     others["4 sources of 5 s"] = time_backend(backend, site, sources=4)
-    others["5 s, word times"] = time_backend(backend, site, word_times=True)
     others["5 s, full window"] = time_backend(backend, site, full_window=True)
     others |= time_without_each_lever(site)
     for name, milliseconds in (ours | others).items():

@@ -1,0 +1,48 @@
+"""Times each option of a job, with real weights, on the 15 recordings nearest to 5 s.
+
+    python scripts/benchmark_features.py CORPUS [--model base]
+
+The terms are the corpus's words that are not one token to Whisper.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+from measure.corpus import RATE, read_corpus
+from measure.engine import load_engine
+
+from edged.jobs import Job
+
+CLIPS = 15
+FEW_TERMS = 20
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--model", default="base")
+    arguments = parser.parse_args()
+    engine, clips = load_engine(arguments.model), read_corpus(arguments.corpus)
+    words = sorted({word for clip in clips for word in clip.text.lower().split()})
+    terms = tuple(word for word in words if not engine.lexicon.is_common(word))
+    clips.sort(key=lambda clip: abs(len(clip.samples) - 5 * RATE))
+    variants = {
+        "Plain": {},
+        "Phantom check and usual language": {"voice": 0.99, "usual_language": "en"},
+        "Word times": {"word_times": True},
+        f"{FEW_TERMS} terms": {"vocabulary": terms[:: len(terms) // FEW_TERMS][:FEW_TERMS]},
+        f"{len(terms)} terms": {"vocabulary": terms},
+    }
+    for name, options in variants.items():
+        seconds = []
+        for clip in clips[:CLIPS] * 2:  # The first turn warms up.
+            began = time.perf_counter()
+            engine.transcribe([Job(clip.samples, **options)])
+            seconds.append(time.perf_counter() - began)
+        print(f"{name:<34}{1000 * statistics.median(seconds[CLIPS:]):8.1f} ms")
+
+
+if __name__ == "__main__":
+    main()
