@@ -61,7 +61,8 @@ class TritonOps(Ops):
                     x, matrix.weight, matrix.scale, matrix.bias,
                     out if residual is None else residual, out,
                     count, columns, depth, x.stride(0), int(gelu), residual_rows,
-                    ROWS=tile.rows, COLUMNS=tile.columns, DEPTH=tile.depth, ASSEMBLY=self.assembly,
+                    ROWS=tile.rows, COLUMNS=tile.columns, DEPTH=tile.depth, SPLITS=tile.splits,
+                    ASSEMBLY=self.assembly,
                     num_warps=tile.warps, num_stages=tile.stages,
                 )  # fmt: skip
 
@@ -132,7 +133,7 @@ class TritonOps(Ops):
         out = query.new_empty(batch * queries, heads * HEAD_SIZE)
 
         def launch(tile: Tile) -> None:
-            splits = tile.depth
+            splits = tile.splits
             parts = out.new_empty(out.numel() * splits) if splits > 1 else out
             log_sums = out.new_empty(len(out) * heads * splits, dtype=torch.float32)
             self.start(

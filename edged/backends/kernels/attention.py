@@ -8,21 +8,23 @@ import triton.language as tl
 from edged.whisper.dimensions import POOL, POOLS
 
 _POOL, _POOLS = tl.constexpr(POOL), tl.constexpr(POOLS)
-_LOG2_POOL = tl.constexpr(math.log2(POOL))
 _HEAD = tl.constexpr(64)
 # Softmax's 1 / sqrt(64), and log2(e) so that it can use the hardware's exp2.
 _SCORE_SCALE = tl.constexpr(0.125 * 1.4426950408889634)
+# Added to a score before that scaling, it makes the key count POOL times.
+_POOL_BIAS = tl.constexpr(8 * math.log(POOL))
+_UNSEEN = tl.constexpr(-math.inf)
 
 
 @triton.jit
-def _attend_block(query, keys, value_offset, stride, index, seen, state):
-    """One step of the running softmax, over the keys numbered `index`. `seen` may be None."""
+def _attend_block(query, keys, value_offset, stride, index, bias, state):
+    """One step of the running softmax, over the keys numbered `index`. `bias` may be None."""
     largest, weight_sum, mixed = state
     channel = tl.arange(0, _HEAD)
     scores = tl.dot(query, tl.load(keys + index[None, :] * stride + channel[:, None]))
     values = tl.load(keys + value_offset + index[:, None] * stride + channel[None, :])
-    if seen is not None:
-        scores = tl.where(seen, scores, -float("inf"))
+    if bias is not None:
+        scores += bias
     new_largest = tl.maximum(largest, tl.max(scores, 1) * _SCORE_SCALE)
     weights = tl.exp2(scores * _SCORE_SCALE - new_largest[:, None])
     decay = tl.exp2(largest - new_largest)
@@ -31,24 +33,19 @@ def _attend_block(query, keys, value_offset, stride, index, seen, state):
 
 
 @triton.jit
-def _attend_run(query, keys, value_offset, stride, start, end, state, KEYS: tl.constexpr):
-    """Over the keys from `start` to `end`, with a mask on the last block only."""
-    whole = start + (end - start) // KEYS * KEYS
-    for first in range(start, whole, KEYS):
+def _attend_run(query, keys, value_offset, stride, end, state, KEYS: tl.constexpr):
+    """Over the keys up to `end`, with a mask on the last block only."""
+    whole = end // KEYS * KEYS
+    for first in range(0, whole, KEYS):
         index = first + tl.arange(0, KEYS)
         state = _attend_block(query, keys, value_offset, stride, index, None, state)
     if whole < end:
         rest = whole + tl.arange(0, KEYS)
+        bias = tl.where(rest < end, 0.0, _UNSEEN)[None, :]
         state = _attend_block(
-            query, keys, value_offset, stride, tl.minimum(rest, end - 1), rest[None, :] < end, state
+            query, keys, value_offset, stride, tl.minimum(rest, end - 1), bias, state
         )
     return state
-
-
-@triton.jit
-def _share(start, count, split, SPLITS: tl.constexpr):
-    """One split's part of a run of keys."""
-    return start + count * split // SPLITS, start + count * (split + 1) // SPLITS
 
 
 @triton.jit(do_not_specialize=["queries", "length", "cached_length"])
@@ -62,8 +59,8 @@ def attention(
     """The grid is (query tiles * SPLITS, heads, batch); `out` is [rows, heads, SPLITS, 64].
 
     With `positions`, `memory` is the queries' own tokens: it is seen causally and appended to
-    `cached`. With `live`, the keys of `memory` beyond so many are pooled ones.
-    With SPLITS above 1, programs share the keys, and `merge` joins the results.
+    `cached`. With `live`, the keys of `memory` beyond so many are pooled ones, and SPLITS
+    programs share them all: `merge` joins their results.
     """
     split, head, batch = tl.program_id(0) % SPLITS, tl.program_id(1), tl.program_id(2)
     row = tl.program_id(0) // SPLITS * QUERIES + tl.arange(0, QUERIES)
@@ -87,20 +84,23 @@ def attention(
             index = first + tl.arange(0, 16)
             state = _attend_block(
                 tile, memory, value_offset, key_stride, tl.minimum(index, queries - 1),
-                index[None, :] <= safe_row[:, None], state,
+                tl.where(index[None, :] <= safe_row[:, None], 0.0, _UNSEEN), state,
+            )  # fmt: skip
+    elif live is not None:
+        fresh = tl.load(live + batch).to(tl.int32)
+        count = fresh + _POOLS - fresh // _POOL
+        end = count * (split + 1) // SPLITS
+        for first in range(count * split // SPLITS, end, KEYS):
+            index = first + tl.arange(0, KEYS)
+            bias = tl.where(index < end, tl.where(index < fresh, 0.0, _POOL_BIAS), _UNSEEN)
+            state = _attend_block(
+                tile, memory, value_offset, key_stride, tl.minimum(index, end - 1),
+                bias[None, :], state,
             )  # fmt: skip
     else:
-        if live is not None:
-            length = tl.load(live + batch).to(tl.int32)
-        start, end = _share(0, length, split, SPLITS)
-        state = _attend_run(tile, memory, value_offset, key_stride, start, end, state, KEYS)
-        if live is not None:
-            # Lowering every score so far is the same as raising those of the pooled keys.
-            state = state[0] - _LOG2_POOL, state[1], state[2]
-            start, end = _share(length, _POOLS - length // _POOL, split, SPLITS)
-            state = _attend_run(tile, memory, value_offset, key_stride, start, end, state, KEYS)
+        state = _attend_run(tile, memory, value_offset, key_stride, length, state, KEYS)
     if cached is not None:
-        state = _attend_run(tile, cached, cached_value_offset, _HEAD, 0, cached_length, state, KEYS)
+        state = _attend_run(tile, cached, cached_value_offset, _HEAD, cached_length, state, KEYS)
     if positions is not None:
         appended = cached + (cached_length + row[:, None]) * _HEAD + channel[None, :]
         tl.store(appended, own_keys, inside[:, None])

@@ -57,7 +57,8 @@ def _tile_of(row, column, rows, columns):
 def linear(
     x, weight, scale, bias, residual, out,
     rows, columns, depth, x_stride, gelu, residual_rows,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr, ASSEMBLY: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr, SPLITS: tl.constexpr,
+    ASSEMBLY: tl.constexpr,
 ):  # fmt: skip
     """out [rows, columns] from x and weight [columns, depth], which is packed or float16."""
     # Rows vary fastest, so that neighbouring programs share each weight tile through the cache.
@@ -74,11 +75,21 @@ def linear(
         gain, shift = tl.load(scale + safe_column), tl.load(bias + safe_column)
         place, inside = _tile_of(row, column, residual_rows, columns)
         carried = tl.load(residual + place, inside, 0)
-        flipped = tl.zeros((COLUMNS, ROWS), tl.float32)
+        if SPLITS > 1:
+            # A sum's instructions wait for one another, so each warp takes a part of it.
+            parts = tl.arange(0, SPLITS)[:, None] * (DEPTH // SPLITS)
+            parts += tl.arange(0, DEPTH // SPLITS)[None, :]
+            across, down = parts[:, None, :], parts[:, :, None]
+            flipped = tl.zeros((SPLITS, COLUMNS, ROWS), tl.float32)
+        else:
+            across, down = step[None, :], step[:, None]
+            flipped = tl.zeros((COLUMNS, ROWS), tl.float32)
         for done in range(0, depth, DEPTH):
-            low, high = unpack(tl.load(weight[:, None] + done + step[None, :]), ASSEMBLY)
-            inputs = x[None, :] + done + step[:, None]
+            low, high = unpack(tl.load(weight[:, None] + done + across), ASSEMBLY)
+            inputs = x[None, :] + done + down
             flipped = tl.dot(high, tl.load(inputs + depth), tl.dot(low, tl.load(inputs), flipped))
+        if SPLITS > 1:
+            flipped = tl.sum(flipped, 0)
         total = tl.trans(flipped)
     else:
         total = tl.zeros((ROWS, COLUMNS), tl.float32)
