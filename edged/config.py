@@ -111,6 +111,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
             memory_mib=self.memory_mib,
             reserve_mib=self.reserve_mib,
             full_window=self.full_window,
+            translate=any(map(self.translates, (None, *self.sources))),
         )
 
 

@@ -33,6 +33,8 @@ class EngineRequest:
     reserve_mib: int = 512
     full_window: bool = False
     """Encode all 30 s every time, without cached padding."""
+    translate: bool = False
+    """A model that cannot is refused before it is downloaded."""
 
 
 @dataclass(frozen=True)

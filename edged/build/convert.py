@@ -44,9 +44,7 @@ def _convert_lexicon(checkpoint: Checkpoint, dimensions: Dimensions, folder: Pat
     shutil.copyfile(tokenizer, folder / tokenizer.name)
     listed = torch.tensor(checkpoint.suppressed_tokens(), dtype=torch.long)
     suppressed = torch.isin(torch.arange(dimensions.vocabulary), listed)
-    # turbo and the distilled models had their decoders cut down and retrained, to transcribe only.
-    whole = torch.tensor(dimensions.decoder_layers >= dimensions.encoder_layers)
-    Part({"suppressed": suppressed, "whole_decoder": whole}).write(folder, "lexicon")
+    Part({"suppressed": suppressed}).write(folder, "lexicon")
 
 
 class _Converter:

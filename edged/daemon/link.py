@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from edged.config import Settings
 from edged.daemon.child import Child, backoff_seconds, start_child
 from edged.daemon.scheduler import PIECES, Kind, Lost, Scheduler, Work
+from edged.engine.failures import explain_no_translation
 from edged.errors import EdgedError
 from edged.jobs import (
     SAMPLE_RATE,
@@ -101,16 +102,7 @@ class EngineLink:
     def why_unable(self, translate: bool, word_times: bool) -> str | None:
         ready = self.ready
         if ready and translate and not ready.can_translate:
-            cause = (
-                "English-only models have no such task"
-                if len(ready.languages) == 1
-                else "its decoder was cut down and retrained without translation data, "
-                "so it would return the original language"
-            )
-            return (
-                f"The model {ready.model} cannot translate: {cause}. "
-                "Use the model base, small, medium or large-v3."
-            )
+            return explain_no_translation(ready.model, len(ready.languages) > 1)
         if ready and word_times and not ready.can_time_words:
             return (
                 f"The {ready.backend} back end cannot time words, since it gives no "

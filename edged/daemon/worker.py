@@ -7,8 +7,9 @@ import time
 from edged.build.builder import Builder
 from edged.build.selection import select
 from edged.channel import Channel, connect_to_parent
-from edged.engine.failures import explain
+from edged.engine.failures import explain, explain_no_translation
 from edged.engine.recipes import backend_recipes
+from edged.errors import EdgedError
 from edged.jobs import Batch, Done, EngineRequest, Failed, Progress, Ready
 
 
@@ -19,7 +20,10 @@ class _CancelledError(Exception):
 def serve(link: Channel) -> None:
     request: EngineRequest = link.receive()
     selection = select(request)
-    site = Builder(request.state_dir, selection, link.send).fastest()
+    builder = Builder(request.state_dir, selection, link.send)
+    if request.translate and not (dimensions := builder.dimensions()).can_translate:
+        raise EdgedError(explain_no_translation(selection.model, dimensions.is_multilingual))
+    site = builder.fastest()
     link.send(Progress(f"Loading {selection.model}"))
 
     # Not before the build, whose own processes need the memory.
@@ -45,7 +49,7 @@ def serve(link: Channel) -> None:
             kernels=site.kernels,
             planned_mib=plan.total_mib,
             note=note,
-            can_translate=transcriber.lexicon.can_translate,
+            can_translate=site.dimensions.can_translate,
             can_time_words=transcriber.can_time_words,
         )
     )

@@ -29,3 +29,16 @@ def explain(error: Exception) -> str:
                 "or point EDGED_STATE_DIR at a folder of your own."
             )
     return f"The engine failed ({type(error).__name__}: {first_line(error)}); run `edged doctor`."
+
+
+def explain_no_translation(model: str, is_multilingual: bool) -> str:
+    cause = (
+        "its decoder was cut down and retrained without translation data, "
+        "so it would return the original language"
+        if is_multilingual
+        else "English-only models have no such task"
+    )
+    return (
+        f"The model {model} cannot translate: {cause}. "
+        "Use the model base, small, medium or large-v3."
+    )

@@ -12,6 +12,7 @@ HEAD_SIZE = 64
 POOL = 8
 """How many positions of cached padding each of the decoder's keys stands for."""
 POOLS = AUDIO_POSITIONS // POOL
+ENGLISH_ONLY_VOCABULARY = 51864
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,12 @@ class Dimensions:
     @property
     def heads(self) -> int:
         return self.width // HEAD_SIZE
+
+    @property
+    def is_multilingual(self) -> bool:
+        return self.vocabulary > ENGLISH_ONLY_VOCABULARY
+
+    @property
+    def can_translate(self) -> bool:
+        """turbo and the distilled models have cut-down decoders, retrained only to transcribe."""
+        return self.is_multilingual and self.decoder_layers >= self.encoder_layers

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from edged.errors import EdgedError
 from edged.jobs import Job
+from edged.whisper.dimensions import ENGLISH_ONLY_VOCABULARY
 from edged.whisper.weights import Part
 
 _SPACE = "Ġ"  # How byte-level BPE spells it.
-_ENGLISH_ONLY_SIZE = 51864
 # In nats. One word rarely gives another language this much of a lead, and a sentence does.
 _USUAL_LANGUAGE_BONUS = 2.0
 
@@ -35,11 +35,9 @@ class Lexicon:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         # A user's term that spells a special token is still only text.
         self._tokenizer.encode_special_tokens = True
-        part = Part.read(folder, "lexicon").tensors
-        self._suppressed = part["suppressed"].clone()
+        self._suppressed = Part.read(folder, "lexicon").tensors["suppressed"].clone()
         self._size = len(self._suppressed)
-        self._multilingual = self._size > _ENGLISH_ONLY_SIZE
-        self.can_translate = self._multilingual and bool(part["whole_decoder"])
+        self._multilingual = self._size > ENGLISH_ONLY_VOCABULARY
         self.end = self._id("<|endoftext|>")
         self._start = self._id("<|startoftranscript|>")
         # The languages lie between the start token and the tasks.

@@ -151,3 +151,12 @@ def test_a_long_file_fills_batches_and_keeps_its_order(tmp_path):
         starts = [json.loads(line)["start"] for line in result.result().stdout.splitlines()]
         assert starts == pytest.approx([2.5 * index for index in range(30)], abs=0.2)
         assert len(daemon.batches()[1]) == 4
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"), [("turbo", "without translation data"), ("tiny.en", "English-only")]
+)
+def test_translation_is_refused_before_the_model_is_built(stopped, state_dir, model, cause):
+    result = stopped.cli("run", "--no-input", "--translate", "--model", model)
+    assert result.returncode == 1 and cause in result.stderr
+    assert not (state_dir / "engines" / model).exists()

@@ -7,7 +7,6 @@ from edged.backends.cpu import CpuOps
 from edged.backends.loading import load_transcriber
 from edged.backends.native import NativeBackend
 from edged.build.checkpoint import Checkpoint
-from edged.build.convert import convert
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, Job
 from edged.whisper.hypothesis import Hypothesis
@@ -86,12 +85,12 @@ def test_translates_into_english_and_names_the_language_that_was_spoken(transcri
     assert "und" in words(plain.text) and "garden" in words(translated.text)
 
 
-def test_a_cut_down_decoder_is_known_not_to_translate(transcriber, tmp_path):
+def test_a_cut_down_decoder_is_known_not_to_translate():
     checkpoint = Checkpoint("tiny", print)
-    dimensions = replace(checkpoint.dimensions(), decoder_layers=2)
+    whole = checkpoint.dimensions()
+    dimensions = replace(whole, decoder_layers=2)
     checkpoint.dimensions = lambda: dimensions
-    convert(checkpoint, tmp_path, lambda _: None)
-    assert transcriber.lexicon.can_translate and not Lexicon(tmp_path).can_translate
+    assert whole.can_translate and not dimensions.can_translate
     assert {layer for layer, _ in checkpoint.alignment_heads()} == {1}
 
 
