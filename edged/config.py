@@ -155,10 +155,16 @@ def _config_from_environment() -> Path | None:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return msgspec.toml.decode(read_text(path), type=dict[str, Any])
+        return msgspec.toml.decode(text, type=dict[str, Any])
     except msgspec.DecodeError as error:
-        raise EdgedError(f"{path} is not valid TOML: {first_line(error)}. Correct it.") from None
+        number = re.search(r"at line (\d+)", str(error))
+        # Its repr shows what an editor does not, such as a no-break space.
+        line = repr(text.split("\n")[int(number[1]) - 1][:100]) if number else "it"
+        raise EdgedError(
+            f"{path} is not valid TOML: {first_line(error)}. Correct {line}."
+        ) from None
 
 
 def _checked(values: Mapping[str, Any], origin: str, base: Path) -> dict[str, Any]:

@@ -73,6 +73,7 @@ def test_another_services_folders_are_not_taken_for_ours(config, monkeypatch):
         (b'vocabulary = ["\\u001b[2J"]', "not plain text"),
         (b"backend = 'gpu'", "backend"),
         (b"model = tiny", "not valid TOML.*line 1"),
+        ("\nmodel =\xa0'tiny'".encode(), r"line 2.*model =\\xa0"),
         ("model = 'tiny'".encode("utf-16"), "Save it as UTF-8"),
     ],
 )

@@ -1,6 +1,7 @@
 """The entry point, and the one place where an error becomes a line and an exit status."""
 
 import gc
+import io
 import sys
 
 from edged.errors import EdgedError
@@ -16,6 +17,9 @@ def main() -> None:
     app = load_app(sys.argv[1:])
     gc.freeze()
     gc.enable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Speech comes in any script, whatever the locale can spell.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app(prog_name="edged")
     except EdgedError as error:

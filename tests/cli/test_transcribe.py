@@ -79,3 +79,11 @@ def test_a_long_file_shows_a_bar_and_leaves_only_its_words(daemon, tmp_path):
     assert [(row[0], len(row)) for row in rows[:3]] == [("heard", 3)] * 3 and not any(rows[3:])
     piped = daemon.cli("transcribe", talk)
     assert (piped.stdout.count("\n"), piped.stderr) == (3, "")
+
+
+def test_words_are_written_in_utf8_whatever_the_locale(daemon):
+    daemon.behave(text="Zoë 你好")
+    env = daemon.env | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    written = subprocess.run([*COMMAND, path_of("door")], env=env, stdout=PIPE).stdout
+    daemon.behave()
+    assert written.decode() == "Zoë 你好\n"
