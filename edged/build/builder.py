@@ -67,29 +67,24 @@ class Builder:
                 self._read_weights()
             except UnusableError as reason:
                 self._report(Progress(f"The engine for {self._engine.model} {reason}"))
-                self._build_weights()
-                try:
-                    return self._build_backend(plan)
-                except BaseException:
-                    # Weights that nothing has checked are half an engine.
-                    shutil.rmtree(self._engine.path)
-                    self._weights = None
-                    raise
+                return self._build_whole(plan)
             try:
-                part = self._engine.read_backend(backend)
-                if part.plan != plan:
-                    raise UnusableError("was sized for another budget")
+                return self._read_as_planned(plan)
             except UnusableError as reason:
                 self._report(Progress(f"The {backend} engine {reason}"))
                 return self._build_backend(plan)
-            if part.kernels != backend_recipes()[backend].kernels[0]:
-                self._report(Progress(f"The {backend} engine has only {part.kernels} kernels"))
-                return self._build_backend(plan)
-            return part
 
     def _read_weights(self) -> WeightsManifest:
         self._weights = self._weights or self._engine.read_weights()
         return self._weights
+
+    def _read_as_planned(self, plan: Plan) -> BackendManifest:
+        part = self._engine.read_backend(plan.backend)
+        if part.plan != plan:
+            raise UnusableError("was sized for another budget")
+        if part.kernels != backend_recipes()[plan.backend].kernels[0]:
+            raise UnusableError(f"has only {part.kernels} kernels")
+        return part
 
     def _read_servable(self, backend: str) -> BackendManifest:
         """A budget given to `edged build` holds until another is given, or it no longer fits."""
@@ -102,6 +97,16 @@ class Builder:
         if kept or _same_size(part.plan, wanted) or self._selection.refusal(wanted):
             return part
         raise UnusableError("was sized for another budget")
+
+    def _build_whole(self, plan: Plan) -> BackendManifest:
+        self._build_weights()
+        try:
+            return self._build_backend(plan)
+        except BaseException:
+            # Weights that nothing has checked are half an engine.
+            shutil.rmtree(self._engine.path)
+            self._weights = None
+            raise
 
     def _build_weights(self) -> None:
         model = self._engine.model
