@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tests.cli.terminal import Terminal
-from tests.rigs.daemon import ROOT
+from tests.rigs.daemon import ROOT, until
 
 
 def test_the_version_is_the_projects():
@@ -35,5 +35,7 @@ def test_bash_completes_commands_options_and_values(tmp_path):
     with Terminal(["bash", "--norc"], env) as terminal:
         terminal.type("edged --install-completion && . ~/.bashrc\n")
         terminal.shows("bash completion installed")
+        # Keys typed before the prompt would be echoed twice.
+        until(lambda: terminal.lines()[-1] == "$")
         terminal.type("edged bu\t--back\ttr\t--model tu\t")
         terminal.shows("$ edged build --backend trtllm --model turbo")

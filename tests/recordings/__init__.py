@@ -3,6 +3,9 @@
 `thanks`, `no` and `name` say "Thank you.", "No, no, no." and "Send the parcel to Zorvana in the
 workshop." `german` is eSpeak NG's "Heute ist das Wetter sehr schön, und die Kinder spielen im
 Garten."
+
+Piper's takes vary. Keep one in which whisper-tiny prefers each token by a wide margin, since
+rounding differs among CPUs and settles a near tie either way.
 """
 
 import re
