@@ -20,7 +20,7 @@ from pathlib import Path
 import jiwer
 import numpy as np
 from faster_whisper import BatchedInferencePipeline
-from measure.corpus import RATE, Clip, read_corpus
+from measure.corpus import RATE, Clip, read_audio, read_corpus
 from measure.peer import Peer
 
 from edged.bench.engine import start_worker
@@ -94,7 +94,9 @@ def time_file(model: str, clips: list[Clip], minutes: float) -> None:
 
         pipeline = BatchedInferencePipeline(Peer(model).model)
         began = time.perf_counter()
-        text = "".join(segment.text for segment in pipeline.transcribe(file.name, **GREEDY)[0])
+        # faster-whisper's own reader passes an option that recent PyAV releases refuse.
+        segments, _ = pipeline.transcribe(read_audio(Path(file.name)), **GREEDY)
+        text = "".join(segment.text for segment in segments)
         results["faster-whisper"] = time.perf_counter() - began, text
     report(" ".join(said), results)
 

@@ -35,13 +35,14 @@ def main() -> None:
         f"{FEW_TERMS} terms": {"vocabulary": terms[:: len(terms) // FEW_TERMS][:FEW_TERMS]},
         f"{len(terms)} terms": {"vocabulary": terms},
     }
-    for name, options in variants.items():
-        seconds = []
-        for clip in clips[:CLIPS] * 2:  # The first turn warms up.
+    seconds: dict[str, list[float]] = {name: [] for name in variants}
+    for clip in clips[:CLIPS] * 2:  # The first turn warms up.
+        for name, options in variants.items():
             began = time.perf_counter()
             engine.transcribe([Job(clip.samples, **options)])
-            seconds.append(time.perf_counter() - began)
-        print(f"{name:<34}{1000 * statistics.median(seconds[CLIPS:]):8.1f} ms")
+            seconds[name].append(time.perf_counter() - began)
+    for name, turns in seconds.items():
+        print(f"{name:<34}{1000 * statistics.median(turns[CLIPS:]):8.1f} ms")
 
 
 if __name__ == "__main__":
