@@ -8,6 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from edged.backends.cpu_attention import X86Attention
 from edged.backends.native import NativeBackend
 from edged.engine.manifest import Site
 from edged.engine.plan import MIB
@@ -18,6 +19,8 @@ from edged.whisper.runner import Runner
 from edged.whisper.weights import Matrix
 
 WIDTHS = tuple(range(1, 65))
+
+_ON_X86 = "fbgemm" in torch.backends.quantized.supported_engines
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -64,8 +67,7 @@ def _multiply_twice(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Ten
 class CpuOps(Ops):
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"), torch.float32)
-        on_x86 = "fbgemm" in torch.backends.quantized.supported_engines
-        torch.backends.quantized.engine = "fbgemm" if on_x86 else "qnnpack"
+        torch.backends.quantized.engine = "fbgemm" if _ON_X86 else "qnnpack"
 
     def linear(self, matrix: Matrix, few_rows: bool = False) -> Linear:
         if matrix.weight.is_floating_point():
@@ -92,12 +94,20 @@ class CpuOps(Ops):
         return apply
 
 
+class X86Ops(X86Attention, CpuOps):
+    """The int8 products, with the quicker attention."""
+
+
+def best_ops() -> CpuOps:
+    return X86Ops() if _ON_X86 else CpuOps()
+
+
 def prepare(site: Site, report: Callable[[Progress], None]) -> None:
     """The CPU needs nothing beyond the portable part."""
 
 
 def load(site: Site, poll: Callable[[], None]) -> Backend:
-    ops = CpuOps()
+    ops = best_ops()
     backend = NativeBackend(site, ops, Runner(ops.device), WIDTHS, poll)
     # Keep the workspace between layers, instead of faulting each activation in afresh.
     libc = ctypes.CDLL(None)

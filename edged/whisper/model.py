@@ -88,9 +88,14 @@ class _DecoderLayer(_Layer):
 
     def hear(self, encoded: Tensor, padding: Padding, audio: Tensor) -> None:
         live = len(encoded)
-        audio[:, :, :, :live] = _split_heads(self._cross_kv(encoded), 1, self._heads)
+        self._store(_split_heads(self._cross_kv(encoded), 1, self._heads), audio, first=0)
         if (cached := padding.beyond(live, self.name)) is not None:
-            audio[:, :, :, live : live + cached.shape[3]] = cached
+            self._store(cached, audio, first=live)
+
+    def _store(self, memory: Tensor, audio: Tensor, first: int) -> None:
+        places = slice(first, first + memory.shape[3])
+        self._ops.audio_keys(audio)[:, :, places] = memory[0]
+        audio[1, :, :, places] = memory[1]
 
     def __call__(
         self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor, live: Tensor
@@ -143,8 +148,8 @@ class Decoder(_Block):
         ]
         shape = (dimensions.decoder_layers, 2, slots, dimensions.heads)
         self._text, self._audio = (
-            torch.zeros(*shape, length, HEAD_SIZE, device=ops.device, dtype=ops.dtype)
-            for length in (TEXT_POSITIONS, AUDIO_POSITIONS)
+            torch.zeros(*shape, length, HEAD_SIZE, device=ops.device, dtype=dtype)
+            for length, dtype in [(TEXT_POSITIONS, ops.dtype), (AUDIO_POSITIONS, ops.audio_dtype)]
         )
         self._live = torch.full((slots,), AUDIO_POSITIONS, device=ops.device)
 
@@ -176,8 +181,8 @@ class Decoder(_Block):
         return torch.stack([queries[layer][0, head] for layer, head in self._alignment_heads], 1)
 
     def alignment_keys(self) -> Tensor:
-        keys = self._audio[:, 0, 0]
-        return torch.stack([keys[layer, head] for layer, head in self._alignment_heads])
+        keys = [self._ops.audio_keys(audio)[0] for audio in self._audio]
+        return torch.stack([keys[layer][head] for layer, head in self._alignment_heads])
 
     def _read(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, list[Tensor]]:
         batch, queries = len(tokens), []

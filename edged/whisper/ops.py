@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edged.whisper.dimensions import POOL, POOLS
+from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, POOLS
 from edged.whisper.weights import Matrix
 
 NORM_EPSILON = 1e-5
@@ -26,6 +26,15 @@ class Ops:
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         self.device = device
         self.dtype = dtype
+
+    @property
+    def audio_dtype(self) -> torch.dtype:
+        """Of the `audio` that `attend_audio` is given."""
+        return self.dtype
+
+    def audio_keys(self, audio: Tensor) -> Tensor:
+        """A view of its keys, [batch, heads, 1500, 64], however `attend_audio` has them lie."""
+        return audio[0]
 
     def keep(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """Our own dense copy of a mapped tensor, on the device. Integers keep their type."""
@@ -63,13 +72,8 @@ class Ops:
 
     def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
         """Each utterance's `audio` holds `live` [batch] keys and values, then the pooled ones."""
-        live = live[:, None, None, None]
-        end = live + POOLS - live // POOL
-        if self.device.type == "cpu":  # Where reading a length costs no wait.
-            audio = audio[:, :, :, : int(end.max())]
-        index = torch.arange(audio.shape[3], device=self.device)
-        log_weights = torch.where(index < end, (index >= live) * math.log(POOL), -torch.inf)
-        return mix(query, audio, log_weights.to(query.dtype))
+        log_weights = audio_log_weights(live).to(query.dtype)
+        return mix(query, audio[:, :, :, : log_weights.shape[3]], log_weights)
 
     def attend_text(self, query: Tensor, own: Tensor, text: Tensor, positions: Tensor) -> Tensor:
         """Writes the tokens' `own` keys and values into `text`, then attends to it causally."""
@@ -91,8 +95,22 @@ class Ops:
 
 
 def mix(query: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
-    mixed = functional.scaled_dot_product_attention(query, memory[0], memory[1], mask)
+    return join_heads(functional.scaled_dot_product_attention(query, memory[0], memory[1], mask))
+
+
+def join_heads(mixed: Tensor) -> Tensor:
+    """[batch, heads, n, 64] to [batch * n, width]."""
     return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
+
+
+def audio_log_weights(live: Tensor, block: int = 1) -> Tensor:
+    """How much each of the audio's keys counts: [batch, 1, 1, length], in whole `block`s."""
+    live = live[:, None, None, None]
+    end = live + POOLS - live // POOL
+    # Only on the CPU does reading a length cost no wait.
+    length = int(end.max()) if live.is_cpu else AUDIO_POSITIONS
+    index = torch.arange(-(-length // block) * block, device=live.device)
+    return torch.where(index < end, (index >= live) * math.log(POOL), -torch.inf)
 
 
 def finish(product: Tensor, gelu: bool, residual: Tensor | None) -> Tensor:

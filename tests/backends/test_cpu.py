@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from edged.backends.cpu import CpuOps
+from edged.backends import cpu_attention
+from edged.backends.cpu import CpuOps, X86Ops
 from edged.whisper.weights import Matrix
 
 
@@ -25,3 +26,32 @@ def test_int8_products_match_float32_in_quiet_rows_too(monkeypatch, engine, few_
     result = ops.linear(matrix, few_rows)(x)
     expected = x @ matrix.dequantised(torch.float32).T
     assert ((result - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
+
+
+def error_of(result, expected):
+    return float((result - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+@pytest.mark.parametrize("cached", [None, 130])
+def test_the_encoders_attention_matches_float32(monkeypatch, has_bfloat16, cached):
+    monkeypatch.setattr(cpu_attention, "_HAS_BFLOAT16", has_bfloat16)
+    torch.manual_seed(0)
+    qkv = torch.randn(1, 70, 3, 3, 64).permute(2, 0, 3, 1, 4)
+    padding = cached and torch.randn(2, 1, 3, cached, 64).half()
+    result, expected = (ops.attend(qkv[0], qkv[1:], padding) for ops in (X86Ops(), CpuOps()))
+    assert error_of(result, expected) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("live", "tokens"), [([192], 1), ([1500], 5), ([1408, 192, 1500], 1), ([208, 320], 1)]
+)
+def test_the_decoders_attention_matches_float32(live, tokens):
+    torch.manual_seed(0)
+    query = torch.randn(len(live), tokens, 3, 64).transpose(1, 2) * 2
+    audio = torch.randn(2, len(live), 3, 1500, 64)
+    ops = X86Ops()
+    stored = audio.to(ops.audio_dtype)
+    ops.audio_keys(stored).copy_(audio[0])
+    result = ops.attend_audio(query, stored, torch.tensor(live))
+    assert error_of(result, CpuOps().attend_audio(query, audio, torch.tensor(live))) < 0.003

@@ -1,4 +1,4 @@
-"""With quantisation and cached padding off, the model is Whisper."""
+"""With quantisation, 16-bit attention and cached padding off, the model is Whisper."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import pytest
 import torch
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
+from edged.backends import cpu
 from edged.backends.loading import load_transcriber
 from edged.build.calibrate import calibrate
 from edged.build.checkpoint import Checkpoint
@@ -31,7 +32,9 @@ def pair(request, tmp_path_factory):
     calibrate(folder, dimensions, print)
     site = Site(folder, folder, dimensions, replace(next(plans("cpu", dimensions)), batch=1), "")
     theirs = WhisperForConditionalGeneration.from_pretrained(f"openai/whisper-{request.param}")
-    return load_transcriber(site, full_window=True), theirs
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cpu, "best_ops", cpu.CpuOps)
+        return load_transcriber(site, full_window=True), theirs
 
 
 @pytest.mark.parametrize("mels", [80, 128])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from edged.backends.cpu import CpuOps
+from edged.backends.cpu import best_ops
 from edged.backends.native import NativeBackend
 from edged.jobs import SAMPLE_RATE, Job
 from edged.whisper.reader import Reader
@@ -55,7 +55,7 @@ def test_a_text_reads_the_same_in_passes_of_any_width_up_to_the_last_position(si
     prompt, tokens = transcriber.lexicon.prompt("en"), list(range(1000, 1444))
     readings = []
     for widths in [(1, 4, 48), (1, 64)]:
-        ops = CpuOps()
+        ops = best_ops()
         backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
         backend.encode(samples_of("door"), 0, full_window=False)
         reader = Reader(backend, lambda: None)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edged.backends.cpu import CpuOps
+from edged.backends.cpu import best_ops
 from edged.backends.loading import load_transcriber
 from edged.backends.native import NativeBackend
 from edged.build.checkpoint import Checkpoint
@@ -38,7 +38,7 @@ def test_a_batch_keeps_its_utterances_and_languages_apart(transcriber):
 
 @pytest.mark.parametrize("widths", [(1, 4, 8), (1, 64)])
 def test_no_draft_changes_the_result(site, widths):
-    ops = CpuOps()
+    ops = best_ops()
     backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
     transcriber = Transcriber(backend, Lexicon(site.weights), lambda: None)
     samples = samples_of("story")
