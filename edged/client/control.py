@@ -22,19 +22,6 @@ from edged.protocol import (
 )
 from edged.terms import clean_terms
 
-__all__ = [
-    "PushToTalk",
-    "get_vocabulary",
-    "get_vocabulary_async",
-    "mute",
-    "mute_async",
-    "push_to_talk",
-    "set_vocabulary",
-    "set_vocabulary_async",
-    "unmute",
-    "unmute_async",
-]
-
 _RENEW_SECONDS = HOLD_SECONDS / 4
 
 _log = logging.getLogger(__name__)
