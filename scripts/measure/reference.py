@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from .corpus import RATE
@@ -35,6 +36,7 @@ class Reference:
 
     @cached_property
     def _model(self) -> Any:
+        transformers.logging.set_verbosity_error()  # It warns of our token limit on every clip.
         torch.backends.cudnn.allow_tf32 = False
         model = WhisperForConditionalGeneration.from_pretrained(self._hub_id, dtype=torch.float32)
         return model.to("cuda" if torch.cuda.is_available() else "cpu")
