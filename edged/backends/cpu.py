@@ -26,20 +26,39 @@ _ON_X86 = "fbgemm" in torch.backends.quantized.supported_engines
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
-# Seven bits, since AVX2's 16-bit sums would saturate with eight.
+# Seven bits, which no processor's sums saturate with.
 _LOWEST, _HIGHEST = -64, 63
 # The large models' widest product gives over half of their encoder's rounding error.
 _WIDEST_AT_7_BITS = 4096
 
 
-def _product(x: Tensor, packed: torch.ScriptObject) -> Tensor:
-    product: Tensor = torch.ops.quantized.linear_dynamic(x, packed, True)
+def _pack(weight: Tensor, scale: Tensor) -> torch.ScriptObject:
+    zero_points = torch.zeros(len(scale), dtype=torch.long)
+    with warnings.catch_warnings():
+        # Deprecated, but what replaces it is slower than float32 without AVX-512.
+        warnings.simplefilter("ignore", UserWarning)
+        quantised = torch._make_per_channel_quantized_tensor(weight, scale.double(), zero_points, 0)
+    packed: torch.ScriptObject = torch.ops.quantized.linear_prepack(quantised, None)
+    return packed
+
+
+def _product(x: Tensor, packed: torch.ScriptObject, seven_bits: bool) -> Tensor:
+    product: Tensor = torch.ops.quantized.linear_dynamic(x, packed, seven_bits)
     return product
 
 
+@cache
+def _eight_bits_saturate() -> bool:
+    """They do in AVX2's 16-bit sums, to about half of the answer, and do not with VNNI."""
+    size, largest = 64, 127
+    packed = _pack(torch.full((size, size), largest, dtype=torch.int8), torch.ones(size))
+    product = _product(torch.ones(size, size), packed, seven_bits=False)
+    return bool(product.min() < 0.99 * size * largest)
+
+
 def _multiply(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Tensor:
-    """The product of `x / scale`, which lies between -1 and 1, to 7 bits."""
-    return _product(x / scale, packed)
+    """The product of `x / scale`, which lies between -1 and 1, to 8 bits or else 7."""
+    return _product(x / scale, packed, seven_bits=_eight_bits_saturate())
 
 
 @cache
@@ -60,7 +79,7 @@ def _multiply_twice(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Ten
     torch.round(torch.mul(x, _HIGHEST / scale, out=fine), out=coarse)
     fine.sub_(coarse).mul_(2 * _HIGHEST)
     span.copy_(_range_row(width))
-    both = _product(levels, packed)
+    both = _product(levels, packed, seven_bits=True)
     return both[:rows].add_(both[rows:-1], alpha=1 / (2 * _HIGHEST)).div_(_HIGHEST)
 
 
@@ -72,14 +91,7 @@ class CpuOps(Ops):
     def linear(self, matrix: Matrix, few_rows: bool = False) -> Linear:
         if matrix.weight.is_floating_point():
             return super().linear(matrix, few_rows)
-        bias, zero_points = matrix.bias, torch.zeros(len(matrix.scale), dtype=torch.long)
-        with warnings.catch_warnings():
-            # Deprecated, but what replaces it is slower than float32 without AVX-512.
-            warnings.simplefilter("ignore", UserWarning)
-            weight = torch._make_per_channel_quantized_tensor(
-                matrix.weight, matrix.scale.double(), zero_points, 0
-            )
-        packed = torch.ops.quantized.linear_prepack(weight, None)
+        bias, packed = matrix.bias, _pack(matrix.weight, matrix.scale)
 
         is_sensitive = matrix.weight.shape[1] > _WIDEST_AT_7_BITS
         multiply = _multiply_twice if few_rows or is_sensitive else _multiply

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -26,6 +30,19 @@ def test_int8_products_match_float32_in_quiet_rows_too(monkeypatch, engine, few_
     result = ops.linear(matrix, few_rows)(x)
     expected = x @ matrix.dequantised(torch.float32).T
     assert ((result - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
+
+
+@pytest.mark.parametrize("instructions", [{}, {"FBGEMM_ENABLE_INSTRUCTIONS": "AVX2"}])
+def test_the_largest_products_do_not_saturate(instructions):
+    script = """
+import torch
+from edged.backends.cpu import CpuOps
+from edged.whisper.weights import Matrix
+matrix = Matrix.from_float(torch.ones(96, 512), torch.zeros(96), quantise=True)
+print(float(CpuOps().linear(matrix)(torch.ones(200, 512)).min()))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | instructions)
+    assert float(printed) == pytest.approx(512, rel=0.01)
 
 
 def error_of(result, expected):
