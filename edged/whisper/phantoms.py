@@ -1,7 +1,8 @@
 """Tells speech from the words that Whisper invents for a noise. Pure Python.
 
 Neither witness is enough alone: the detector is fooled by a sneeze, and Whisper is sure of the
-rest of "Thank you." once it has begun. But it is never sure how a phantom begins.
+rest of "Thank you." once it has begun. But it is never sure how a phantom begins, and
+seldom of its language.
 """
 
 import math
@@ -27,7 +28,8 @@ def is_phantom(hypothesis: Hypothesis, voice: float) -> bool:
     firsts = dict(reversed(list(zip(hypothesis.text_tokens, probabilities, strict=False))))
     length = max(0, sum(firsts.values()) - _FREE_TOKENS)
     opening = _OPENING_WEIGHT * _logit(min(probabilities[0], _SUREST_OPENING))
-    return _logit(min(voice, _STRONGEST_VOICE)) + opening + length < _LEAST_EVIDENCE
+    language = math.log(hypothesis.language_probability)
+    return _logit(min(voice, _STRONGEST_VOICE)) + opening + language + length < _LEAST_EVIDENCE
 
 
 def _logit(probability: float) -> float:

@@ -4,6 +4,8 @@ import pytest
 from edged.config import Settings
 from edged.jobs import Job
 from edged.speech.pieces import find_utterances
+from edged.whisper.hypothesis import Hypothesis
+from edged.whisper.phantoms import is_phantom
 from tests.recordings import TEXTS, samples_of, words
 from tests.rigs.daemon import silence
 from tests.rigs.sounds import clicks, fan, howl, in_a_room, music
@@ -39,6 +41,15 @@ def test_stock_phrases_survive_when_they_are_spoken(transcriber):
 def test_clear_words_survive_a_doubtful_detector(transcriber, name):
     doubted, trusted = transcriber.transcribe([Job(samples_of(name), voice=v) for v in (0.9, 1)])
     assert doubted.text == trusted.text != ""
+
+
+def test_a_doubtful_word_in_a_doubtful_language_is_a_phantom():
+    def what(language_probability):
+        """turbo's "What?" for a sneeze."""
+        return Hypothesis([708, 30], 0, 50257, 16000, [-0.9, -0.47, -0.1], language_probability)
+
+    assert is_phantom(what(0.35), voice=0.94)
+    assert not is_phantom(what(1), voice=0.94)
 
 
 @pytest.mark.parametrize("seconds", [0, 0.5, 3])
