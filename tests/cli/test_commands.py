@@ -140,7 +140,8 @@ def test_bad_input_gets_one_line(stopped, arguments, said):
 
 
 def test_a_long_file_fills_batches_and_keeps_its_order(tmp_path):
-    talk = write_wav(tmp_path / "talk.wav", [np.concatenate([samples_of("stop"), silence(2)] * 30)])
+    turn = np.concatenate([samples_of("stop"), silence(3)])[: len(silence(2.5))]
+    talk = write_wav(tmp_path / "talk.wav", [np.tile(turn, 30)])
     with Daemon() as daemon, ThreadPoolExecutor() as pool:
         daemon.start().behave(hold=True)
         result = pool.submit(daemon.cli, "transcribe", "--json", talk)
