@@ -29,7 +29,7 @@ _M_MMAP_THRESHOLD = -3
 # Seven bits, which no processor's sums saturate with.
 _LOWEST, _HIGHEST = -64, 63
 # The large models' widest product gives over half of their encoder's rounding error.
-_WIDEST_AT_7_BITS = 4096
+_WIDEST_IN_ONE_PASS = 4096
 
 
 def _pack(weight: Tensor, scale: Tensor) -> torch.ScriptObject:
@@ -93,7 +93,7 @@ class CpuOps(Ops):
             return super().linear(matrix, few_rows)
         bias, packed = matrix.bias, _pack(matrix.weight, matrix.scale)
 
-        is_sensitive = matrix.weight.shape[1] > _WIDEST_AT_7_BITS
+        is_sensitive = matrix.weight.shape[1] > _WIDEST_IN_ONE_PASS
         multiply = _multiply_twice if few_rows or is_sensitive else _multiply
 
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
