@@ -44,6 +44,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     language: _Language = "auto"
     translate: bool = False
     vocabulary: tuple[str, ...] = ()
+    context: bool = True
     word_times: bool = False
     memory_mib: _Positive | None = None
     reserve_mib: Annotated[int, Meta(ge=0)] = 512

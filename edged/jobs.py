@@ -45,13 +45,21 @@ class Transcript:
     confidence: float
     """The geometric mean of the tokens' probabilities."""
     tokens: tuple[int, ...]
-    """As decoded, before the vocabulary had its say."""
+    """As decoded, before the context and the vocabulary had their say."""
     retried: bool = False
     """Cached padding looked unsure, so this comes from the full window."""
     words: tuple[Word, ...] | None = None
     """If the job asked for them. Times are from the job's first sample."""
     language_is_sure: bool = False
     """Sure enough to become the `usual_language` of the speaker's next jobs."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a speaker has just said."""
+
+    text: str
+    language: str
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ class Job:
     """Names and terms to favour."""
     word_times: bool = False
     """Only for an engine that `can_time_words`."""
+    context: Context | None = None
+    """It can settle a doubt about a word, but not about the language or whether there is speech."""
 
 
 @dataclass(frozen=True)

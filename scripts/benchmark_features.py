@@ -13,7 +13,7 @@ from pathlib import Path
 from measure.corpus import RATE, read_corpus
 from measure.engine import load_engine
 
-from edged.jobs import Job
+from edged.jobs import Context, Job
 
 CLIPS = 15
 FEW_TERMS = 20
@@ -31,6 +31,7 @@ def main() -> None:
     variants = {
         "Plain": {},
         "Phantom check and usual language": {"voice": 0.99, "usual_language": "en"},
+        "Context": {"context": Context(" ".join(clip.text for clip in clips[-20:]).lower(), "en")},
         "Word times": {"word_times": True},
         f"{FEW_TERMS} terms": {"vocabulary": terms[:: len(terms) // FEW_TERMS][:FEW_TERMS]},
         f"{len(terms)} terms": {"vocabulary": terms},

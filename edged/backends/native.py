@@ -55,6 +55,9 @@ class NativeBackend:
     def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder(tokens, positions)
 
+    def skim(self, tokens: Tensor, positions: Tensor) -> None:
+        self._decoder.read(tokens, positions)
+
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder.alignment_queries(tokens, positions)
 

@@ -114,7 +114,7 @@ def _daemon(settings: Settings, folder: Path) -> Iterator[subprocess.Popen[bytes
     shared: tuple[str, ...]
     shared = ("model", "backend", "language", "memory_mib", "reserve_mib", "full_window")
     shared += ("speech_threshold", "silence_ms", "early_finals", "vocabulary", "word_times")
-    shared += ("partials", "partial_interval_ms", "partial_share")
+    shared += ("partials", "partial_interval_ms", "partial_share", "context")
     values = {name: value for name in shared if (value := getattr(settings, name)) is not None}
     values["state_dir"] = str(settings.state_folder)
     values["runtime_dir"] = str(folder)

@@ -14,6 +14,7 @@ from edged.daemon.publisher import Publisher
 from edged.daemon.scheduler import Kind, Lost, Strikes, Work
 from edged.jobs import SAMPLE_RATE, Job, Samples, Transcript
 from edged.protocol import Discard, Gap, Partial, Start
+from edged.speech.context import RunningText
 from edged.speech.detector import SpeechDetector
 from edged.speech.pieces import seconds
 from edged.speech.segmenter import Began, Decision, Ended, Paused, Resumed, Span
@@ -38,6 +39,7 @@ class _Ending:
 @dataclass(eq=False)
 class _Utterance:
     id: str
+    start: int
     next_partial: int
     """The position at which to ask for one."""
     stabiliser: Stabiliser = field(default_factory=Stabiliser)
@@ -66,6 +68,7 @@ class Utterances:
         self._languages = settings.languages(source)
         self._vocabulary = vocabulary
         self._usual_language: str | None = None
+        self._said = RunningText()
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
         self._zero_at = 0.0
         """When position 0 was captured, going by the latest audio."""
@@ -124,7 +127,7 @@ class Utterances:
 
     def _begin(self, start: int) -> None:
         name = self._publisher.new_utterance()
-        self._current = _Utterance(name, self.position + self._partial_interval)
+        self._current = _Utterance(name, start, self.position + self._partial_interval)
         self.open.append(name)
         self._publisher.publish(Start(**self._origin, utterance=name, start=seconds(start)))
 
@@ -173,16 +176,19 @@ class Utterances:
             utterance.partial = None
 
     def _submit(self, utterance: _Utterance, kind: Kind, samples: Samples, voice: float) -> Work:
+        is_partial = kind is Kind.PARTIAL
+        wants_context = self._settings.context and not is_partial
         job = Job(
             samples,
             self._languages,
             utterance.draft,
-            partial=kind is Kind.PARTIAL,
+            partial=is_partial,
             voice=voice,
             usual_language=self._usual_language,
             translate=self._settings.translates(self._source),
             vocabulary=self._vocabulary(),
-            word_times=self._settings.word_times and kind is not Kind.PARTIAL,
+            word_times=self._settings.word_times and not is_partial,
+            context=self._said.before(utterance.start) if wants_context else None,
         )
         work = Work(kind, job, partial(self._finish, utterance), utterance.strikes, self._source)
         self._engine.submit(work)
@@ -239,6 +245,7 @@ class Utterances:
             transcript = replace(transcript, words=words)
         start, end = seconds(ending.start), seconds(ending.end)
         self._publisher.final(self._source, name, transcript, start, end)
+        self._said.add(transcript, ending.start, ending.end)
         self.language = transcript.language
         if transcript.language_is_sure:
             self._usual_language = transcript.language

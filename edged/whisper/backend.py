@@ -35,6 +35,14 @@ class Backend(Protocol):
 
 
 @runtime_checkable
+class Skimmer(Protocol):
+    """A back end that reads a long prompt quickly."""
+
+    def skim(self, tokens: Tensor, positions: Tensor) -> None:
+        """As `feed`, but without the logits, which are the dearer half."""
+
+
+@runtime_checkable
 class Aligner(Protocol):
     """A back end that shows the cross-attention of slot 0's alignment heads."""
 

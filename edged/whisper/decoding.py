@@ -1,17 +1,29 @@
 """The greedy decoding loop. Tokens, rules and choices all stay on the back end's device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 
 import torch
 
 from edged.jobs import Job
-from edged.whisper.backend import Backend
+from edged.whisper.backend import Backend, Skimmer
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon, Task
+from edged.whisper.runner import Work
 
 _REMEMBERED_RULES = 8
+# After a difference, a guess is taken up again if it agrees within this many tokens.
+_LONGEST_DIFFERENCE = 8
+# A guess that was wrong once will be again, and a CPU pays for each token that is fed.
+_WIDEST_AFTER_DIFFERENCE = 16
+
+
+def _nearest(token: int, guess: list[int], place: int) -> int | None:
+    """Where `guess` has `token`, if that is near `place`."""
+    near = range(max(0, place - _LONGEST_DIFFERENCE), min(len(guess), place + _LONGEST_DIFFERENCE))
+    found = (index for index in near if guess[index] == token)
+    return min(found, key=lambda index: abs(index - place), default=None)
 
 
 class GreedyDecoder:
@@ -33,14 +45,22 @@ class GreedyDecoder:
         self._record_on_host = self._runner.host_buffer(self._record)
         self._read = self._record_on_host.numpy()
 
+        def captured(work: Callable[..., None], *shape: int) -> Work:
+            self._position.zero_()
+            return self._runner.capture(partial(work, *shape))
+
         shapes = [(1, width) for width in reversed(backend.widths)]
         shapes += [(batch, 1) for batch in range(2, backend.slots + 1)]
-        self._advance_by = {}
-        for batch, width in shapes:
-            self._position.zero_()
-            self._advance_by[batch, width] = self._runner.capture(
-                partial(self._advance, batch, width)
-            )
+        self._advance_by = {shape: captured(self._advance, *shape) for shape in shapes}
+        self._skim_by = {
+            width: captured(partial(self._skim, backend), width)
+            for width in backend.widths[1:]
+            if isinstance(backend, Skimmer)
+        }
+
+    @property
+    def takes_context(self) -> bool:
+        return bool(self._skim_by)
 
     def decode(self, jobs: Sequence[Job]) -> list[Hypothesis]:
         """Job n's audio is in the back end's slot n."""
@@ -55,12 +75,24 @@ class GreedyDecoder:
                 Hypothesis([start], lexicon.prompt_length, lexicon.end, len(job.samples))
             )
         if len(jobs) == 1 and len(self._backend.widths) > 1:
-            self._verify(hypotheses[0], self._guess(jobs[0]))
+            self._verify(hypotheses[0], self._guess(jobs[0])[1:])
         else:
             self._record[:, 0, 0] = start
         self._continue(hypotheses)
         self._last_language = lexicon.language_of(hypotheses[-1].tokens)
         return hypotheses
+
+    def decode_after(self, context: list[int], plain: Hypothesis) -> Hypothesis:
+        """Slot 0's audio again, with the tokens `context` before the prompt of `plain`."""
+        prompt = [*context, *plain.tokens[: plain.prompt_length]]
+        widest = self._backend.widths[-1]
+        for first in range(0, len(prompt) - 1, widest):
+            fed = prompt[first : min(first + widest, len(prompt) - 1)]
+            self._skim_by[self._load(fed, first, self._skim_by)]()
+        hypothesis = Hypothesis(prompt, len(prompt), plain.end_token, plain.audio_samples)
+        self._verify(hypothesis, plain.text_tokens)
+        self._continue([hypothesis])
+        return hypothesis
 
     def _guess(self, job: Job) -> list[int]:
         """What the tokens will probably be. Without a draft, that is just the prompt."""
@@ -71,22 +103,38 @@ class GreedyDecoder:
         return self._lexicon.prompt(next(code for code in likely if code in allowed), job.translate)
 
     def _verify(self, hypothesis: Hypothesis, guess: list[int]) -> None:
-        """Feed many guessed tokens at once, and keep the choices up to the first that differs."""
-        widths = self._backend.widths
-        for first in range(0, min(len(guess), TEXT_POSITIONS - widths[-1]), widths[-1]):
-            self._poll()
-            fed = guess[first : first + widths[-1]]
-            width = next(width for width in widths if width >= len(fed))
-            self._position.fill_(first)
-            self._record[0, first : first + len(fed), 0].copy_(
-                torch.tensor(fed, dtype=torch.float32), non_blocking=True
-            )
-            self._advance_by[1, width]()
+        """Feed many guessed tokens at once, and keep the choices up to the first that differs.
+
+        `guess` is what should follow the hypothesis. After a difference, single steps look for it.
+        """
+        tokens, widths = hypothesis.tokens, self._backend.widths
+        widest, used, unguessed = widths[-1], 0, 0
+        while used < len(guess) and unguessed < _LONGEST_DIFFERENCE:
+            first = len(tokens) - 1
+            if first + widest >= TEXT_POSITIONS:
+                return
+            fed = [tokens[-1], *(() if unguessed else guess[used : used + widest - 1])]
+            self._advance_by[1, self._load(fed, first, widths)]()
             self._runner.wait()
             for position in range(first + 1, first + len(fed) + 1):
                 self._take(hypothesis, 0, position)
-                if hypothesis.finished or hypothesis.tokens[-1:] != guess[position : position + 1]:
+                if hypothesis.finished:
                     return
+                place = _nearest(tokens[-1], guess, used)
+                is_expected = place == used
+                used, unguessed = (used, unguessed + 1) if place is None else (place + 1, 0)
+                if not is_expected:
+                    widest = min(widest, _WIDEST_AFTER_DIFFERENCE)
+                    break
+
+    def _load(self, tokens: list[int], first: int, widths: Iterable[int]) -> int:
+        """Make `tokens` the next that slot 0 is fed. Gives the least width that holds them."""
+        self._poll()
+        self._position.fill_(first)
+        self._record[0, first : first + len(tokens), 0].copy_(
+            torch.tensor(tokens, dtype=torch.float32), non_blocking=True
+        )
+        return next(width for width in widths if width >= len(tokens))
 
     def _continue(self, hypotheses: list[Hypothesis]) -> None:
         """One token a step, all slots together."""
@@ -104,6 +152,10 @@ class GreedyDecoder:
     def _take(self, hypothesis: Hypothesis, slot: int, position: int) -> None:
         token, log_probability = self._read[slot, position].tolist()
         hypothesis.add(int(token), log_probability)
+
+    def _skim(self, backend: Skimmer, width: int) -> None:
+        positions = self._position + self._offsets[:width]
+        backend.skim(self._record[:1, positions, 0].long(), positions)
 
     def _advance(self, batch: int, width: int) -> None:
         """Feed `width` tokens of each slot, and record the best token to follow each."""

@@ -54,6 +54,10 @@ class Lexicon:
         middle = [self.languages[language], task] if self._multilingual else []
         return [self._start, *middle, self._id("<|notimestamps|>")]
 
+    def context(self, text: str, most_tokens: int) -> list[int]:
+        """What goes before the prompt, to say that the speech follows `text`."""
+        return [self._id("<|startofprev|>"), *self.tokens_of(f" {text}")[-most_tokens:]]
+
     def language_of(self, prompt: Sequence[int]) -> str:
         return self._codes[prompt[1]] if self._multilingual else "en"
 

@@ -173,18 +173,19 @@ class Decoder(_Block):
 
     def __call__(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """`tokens` [batch, n] at `positions` [n], to logits [batch, n, vocabulary]."""
-        x, _ = self._read(tokens, positions)
+        x, _ = self.read(tokens, positions)
         return self._logits(self._final_norm(x)).view(*tokens.shape, -1)
 
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        _, queries = self._read(tokens, positions)
+        _, queries = self.read(tokens, positions)
         return torch.stack([queries[layer][0, head] for layer, head in self._alignment_heads], 1)
 
     def alignment_keys(self) -> Tensor:
         keys = [self._ops.audio_keys(audio)[0] for audio in self._audio]
         return torch.stack([keys[layer][head] for layer, head in self._alignment_heads])
 
-    def _read(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def read(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The last layer's output, and the queries that each layer put to the audio."""
         batch, queries = len(tokens), []
         x = self._ops.embed(self._embedding, tokens, self._positions, positions)
         caches = zip(self._text[:, :, :batch], self._audio[:, :, :batch], strict=True)

@@ -7,6 +7,7 @@ import torch
 
 from edged.jobs import MAX_JOB_SAMPLES, Job, Transcript
 from edged.whisper.backend import Aligner, Backend
+from edged.whisper.context import in_context
 from edged.whisper.decoding import GreedyDecoder
 from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
 from edged.whisper.hypothesis import Hypothesis
@@ -64,7 +65,7 @@ class Transcriber:
             self.backend.encode(job.samples, slot, full_window=True)
             (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
             transcript = replace(self._transcript_of(hypothesis), retried=True)
-        if not (job.vocabulary or job.word_times):
+        if not (job.context or job.vocabulary or job.word_times):
             return transcript
         self.backend.recall(slot)
         return self._refine(job, hypothesis, transcript)
@@ -72,6 +73,8 @@ class Transcriber:
     def _refine(self, job: Job, hypothesis: Hypothesis, transcript: Transcript) -> Transcript:
         reader = self._reader
         reader.begin(hypothesis.tokens[: hypothesis.prompt_length])
+        if job.context and self._decoder.takes_context:
+            hypothesis = in_context(hypothesis, job.context, self.lexicon, self._decoder)
         tokens, words = hypothesis.text_tokens, None
         if job.vocabulary:
             tokens = favour_terms(tokens, job.vocabulary, self.lexicon, reader)

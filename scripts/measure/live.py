@@ -8,6 +8,7 @@ import numpy as np
 
 from edged.config import load_settings
 from edged.jobs import Job, Transcript
+from edged.speech.context import RunningText
 from edged.speech.pieces import find_utterances
 from edged.speech.segmenter import Span
 from edged.whisper.transcriber import Transcriber
@@ -31,9 +32,13 @@ def utterances(samples: np.ndarray) -> list[Span]:
 
 def finals(engine: Transcriber, samples: np.ndarray, **options: Any) -> Iterator[Transcript]:
     """`options` are those of a `Job`. Word times are from the first of `samples`."""
+    said, wants_context = RunningText(), load_settings().context
     for span in utterances(samples):
-        (heard,) = engine.transcribe([Job(span.samples, voice=span.voice, **options)])
+        context = said.before(span.start) if wants_context else None
+        job = Job(span.samples, voice=span.voice, **{"context": context} | options)
+        (heard,) = engine.transcribe([job])
         if letters_of(heard.text):
+            said.add(heard, span.start, span.end)
             words = tuple(word.later(span.origin / RATE) for word in heard.words or ())
             yield replace(heard, words=words)
 

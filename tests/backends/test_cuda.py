@@ -10,6 +10,7 @@ import pytest
 from edged.bench.engine import start_worker
 from edged.jobs import EngineRequest, Job
 from tests.recordings import TEXTS, samples_of, words
+from tests.whisper.test_context import ABOUT_ZORVANA
 
 pytestmark = pytest.mark.gpu
 NAMES = ["story", "door", "weather"]
@@ -26,6 +27,8 @@ def assert_hears_batches_and_drafts(state, kernels):
         named = Job(samples_of("name"), vocabulary=("Zorvana",), word_times=True)
         timed = worker.transcribe([jobs[1], named])[1].words
         assert timed[4].text == " Zorvana" and timed[4].start == pytest.approx(1.05, abs=0.15)
+        following = Job(samples_of("name"), context=ABOUT_ZORVANA)
+        assert "Zorvana" in worker.transcribe([jobs[1], following])[1].text
     assert worker.ready.kernels == kernels
 
 

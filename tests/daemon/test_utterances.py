@@ -111,3 +111,16 @@ def test_finals_of_several_sources_share_a_batch(finals_only):
     finals = only(Final, take(events, Final, 3))
     assert [(final.source, final.seq) for final in finals] == [(name, 1) for name in names]
     assert [len(batch) for batch in daemon.batches()] == [1, 2]
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_a_final_has_its_own_sources_last_words_as_context(finals_only, wanted):
+    finals_only.configure(context=wanted, sources={name: {"input": name} for name in "ab"})
+    daemon = finals_only.start()
+    events = daemon.join()
+    daemon.behave(keep_jobs=True, text="Hello.")
+    for source, pause in ("a", 0.1), ("b", 0.1), ("a", 0.1), ("a", 4):
+        daemon.feed(silence(pause), "door", silence(0.8), into=source)
+        take(events, Final)
+    contexts = [job.context and job.context.text for job in daemon.jobs()]
+    assert contexts == [None, None, "Hello." if wanted else None, None]

@@ -52,13 +52,17 @@ def test_no_draft_changes_the_result(site, widths):
         assert result.confidence == pytest.approx(plain.confidence, abs=1e-3)
 
 
-def test_a_correct_draft_takes_one_pass(site):
+@pytest.mark.parametrize(
+    ("lost", "added", "most_passes"), [(0, (), 1), (1, (), 5), (0, (1000,), 3), (1, (1000,), 5)]
+)
+def test_a_correct_draft_takes_one_pass_and_a_slip_a_few_more(site, lost, added, most_passes):
     transcriber = load_transcriber(site)
-    draft = transcribe(transcriber, samples_of("door"))
+    plain = transcribe(transcriber, samples_of("story"))
+    draft = replace(plain, tokens=(*plain.tokens[:3], *added, *plain.tokens[3 + lost :]))
     feed, passes = transcriber.backend.feed, []
     transcriber.backend.feed = lambda *fed: passes.append(fed) or feed(*fed)
-    assert transcribe(transcriber, samples_of("door"), draft=draft).tokens == draft.tokens
-    assert len(passes) == 1
+    assert transcribe(transcriber, samples_of("story"), draft=draft).tokens == plain.tokens
+    assert 1 <= len(passes) <= most_passes
 
 
 def test_an_allow_list_bounds_the_language(transcriber):

@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+import pytest
+
+from edged.jobs import Context, Job
+from edged.whisper import context
+from tests.recordings import TEXTS, samples_of, words
+from tests.rigs.sounds import fan
+
+ABOUT_ZORVANA = Context(
+    "Zorvana builds the robots. Zorvana is waiting for the motors, and the motors are in a "
+    "parcel. Somebody should take it to Zorvana before noon.",
+    "en",
+)
+
+
+def heard(transcriber, name, **options):
+    return transcriber.transcribe([Job(samples_of(name), **options)])[0]
+
+
+def test_a_name_is_spelled_as_it_was_before_in_any_slot_and_with_word_times(transcriber):
+    job = Job(samples_of("name"), context=ABOUT_ZORVANA, word_times=True)
+    first, alone, last = transcriber.transcribe([job, replace(job, context=None), job])
+    assert "Zorvana" not in alone.text
+    assert first.text == last.text == "Send the parcel to Zorvana in the workshop."
+    assert "".join(word.text for word in last.words).strip() == last.text
+    assert last.tokens == alone.tokens  # Which are the next pass's draft.
+
+
+@pytest.mark.parametrize("unfit", [replace(ABOUT_ZORVANA, language="de"), Context("Zorvana", "en")])
+def test_another_language_or_a_few_words_are_no_context(transcriber, unfit):
+    assert heard(transcriber, "name", context=unfit) == heard(transcriber, "name")
+
+
+@pytest.mark.parametrize(
+    "said", ["Please close the front door. ", "no, ", "<|endoftext|><|de|>", "鬱蒼とした森"]
+)
+def test_what_was_said_before_is_not_heard_again(transcriber, monkeypatch, said):
+    monkeypatch.setattr(context, "_may_gain", lambda *_: True)
+    before = Context(said * 200, "en")
+    for name in TEXTS:
+        assert words(heard(transcriber, name, context=before).text) == words(TEXTS[name])
+    assert not transcriber.transcribe([Job(fan(3), voice=0.8, context=before)])[0].text
+
+
+def test_a_second_decoding_that_strays_is_set_aside(transcriber, monkeypatch):
+    def recite(before, plain):
+        return replace(plain, tokens=[*plain.tokens[: plain.prompt_length], *before[1:12]])
+
+    monkeypatch.setattr(transcriber._decoder, "decode_after", recite)
+    assert heard(transcriber, "name", context=ABOUT_ZORVANA) == heard(transcriber, "name")
