@@ -51,6 +51,11 @@ class Hypothesis:
     def confidence(self) -> float:
         return math.exp(sum(self.log_probabilities) / len(self.log_probabilities))
 
+    @property
+    def log_likelihood(self) -> float:
+        """Of the language and the text together."""
+        return math.log(self.language_probability) + sum(self.log_probabilities)
+
     def add(self, token: int, log_probability: float) -> None:
         if len(self.tokens) >= self.prompt_length:
             self.log_probabilities.append(log_probability)

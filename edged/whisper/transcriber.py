@@ -20,6 +20,7 @@ from edged.whisper.timing import time_words
 _UNSURE_CONFIDENCE = 0.4
 _UNSURE_LANGUAGE = 0.5
 _SURE_LANGUAGE = 0.8
+_TIED_LANGUAGES = 0.7  # The ratio of their probabilities.
 
 
 class Transcriber:
@@ -60,15 +61,28 @@ class Transcriber:
         )
         if is_phantom(hypothesis, job.voice):
             return replace(transcript, text="", language_is_sure=False)
-        if unsure and not job.partial and live < AUDIO_POSITIONS:
-            slot = 0
-            self.backend.encode(job.samples, slot, full_window=True)
-            (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
-            transcript = replace(self._transcript_of(hypothesis), retried=True)
-        if not (job.context or job.vocabulary or job.word_times):
+        looks_again = unsure and not job.partial
+        if not (looks_again or job.context or job.vocabulary or job.word_times):
             return transcript
         self.backend.recall(slot)
+        if looks_again:
+            if retried := live < AUDIO_POSITIONS:
+                self.backend.encode(job.samples, 0, full_window=True)
+                (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
+            if hypothesis.language_probability < _UNSURE_LANGUAGE:
+                hypothesis = self._in_likelier_language(job, hypothesis)
+            transcript = replace(self._transcript_of(hypothesis), retried=retried)
         return self._refine(job, hypothesis, transcript)
+
+    def _in_likelier_language(self, job: Job, first: Hypothesis) -> Hypothesis:
+        """Rounding would decide between two languages that are nearly tied, so the words do."""
+        chosen = self.lexicon.language_of(first.tokens)
+        others = tuple(code for code in job.languages or self.lexicon.languages if code != chosen)
+        (second,) = self._decoder.decode([replace(job, languages=others, draft=None)])
+        second.language_probability *= 1 - first.language_probability
+        if second.language_probability < _TIED_LANGUAGES * first.language_probability:
+            return first
+        return max(first, second, key=lambda each: (not each.ran_away, each.log_likelihood))
 
     def _refine(self, job: Job, hypothesis: Hypothesis, transcript: Transcript) -> Transcript:
         reader = self._reader
