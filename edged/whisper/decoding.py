@@ -137,17 +137,18 @@ class GreedyDecoder:
         return next(width for width in widths if width >= len(tokens))
 
     def _continue(self, hypotheses: list[Hypothesis]) -> None:
-        """One token a step, all slots together."""
+        """One token a step, for all slots together, up to the last that is unfinished."""
         position = len(hypotheses[0].tokens) - 1
-        self._position.fill_(position)
-        steps = self._runner.repeat(self._advance_by[len(hypotheses), 1])
-        while not all(hypothesis.finished for hypothesis in hypotheses):
-            self._poll()
-            next(steps)
-            position += 1
-            for slot, hypothesis in enumerate(hypotheses):
-                if not hypothesis.finished:
-                    self._take(hypothesis, slot, position)
+        for batch in range(len(hypotheses), 0, -1):
+            self._position.fill_(position)
+            steps = self._runner.repeat(self._advance_by[batch, 1])
+            while not hypotheses[batch - 1].finished:
+                self._poll()
+                next(steps)
+                position += 1
+                for slot, hypothesis in enumerate(hypotheses):
+                    if not hypothesis.finished:
+                        self._take(hypothesis, slot, position)
 
     def _take(self, hypothesis: Hypothesis, slot: int, position: int) -> None:
         token, log_probability = self._read[slot, position].tolist()

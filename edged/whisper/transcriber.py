@@ -45,6 +45,12 @@ class Transcriber:
             raise ValueError(f"{len(jobs)} jobs for an engine with {self.backend.slots} slots")
         if any(len(job.samples) > MAX_JOB_SAMPLES for job in jobs):
             raise ValueError("a job is longer than Whisper's window")
+        # The batch shrinks as its last slots finish, so they get the shortest audio.
+        order = sorted(range(len(jobs)), key=lambda index: -len(jobs[index].samples))
+        transcripts = self._transcribe([jobs[index] for index in order])
+        return tuple(transcripts[order.index(index)] for index in range(len(jobs)))
+
+    def _transcribe(self, jobs: Sequence[Job]) -> tuple[Transcript, ...]:
         live = [0] * len(jobs)
         for slot in reversed(range(len(jobs))):
             live[slot] = self.backend.encode(jobs[slot].samples, slot, self._full_window)

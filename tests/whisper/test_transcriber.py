@@ -36,6 +36,14 @@ def test_a_batch_keeps_its_utterances_and_languages_apart(transcriber):
     assert german.language == "de"
 
 
+def test_a_batch_leaves_out_what_is_finished(site):
+    transcriber = load_transcriber(site)
+    feed, fed = transcriber.backend.feed, []
+    transcriber.backend.feed = lambda tokens, at: fed.append(len(tokens)) or feed(tokens, at)
+    heard = transcriber.transcribe([Job(samples_of(name)) for name in ("door", "story")])
+    assert sum(fed) == sum(transcriber.lexicon.prompt_length + len(t.tokens) for t in heard)
+
+
 @pytest.mark.parametrize("widths", [(1, 4, 8), (1, 64)])
 def test_no_draft_changes_the_result(site, widths):
     ops = best_ops()
