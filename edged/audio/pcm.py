@@ -103,7 +103,9 @@ def _scaled(block: NDArray[Any]) -> NDArray[np.float32]:
     if kind == "f" and np.abs(block).max() <= _LOUDEST_FLOAT:
         return block.astype(np.float32)
     if kind in "iu" and width <= 4:
-        return block.astype(np.float32) / np.float32(2 ** (8 * width - 1)) - np.float32(kind == "u")
+        scaled: Samples = block.astype(np.float32) / np.float32(2 ** (8 * width - 1))
+        scaled -= kind == "u"
+        return scaled
     raise EdgedError(
         f"These {block.dtype} samples have no known scale. Give floats from -1 to 1, or int16."
     )

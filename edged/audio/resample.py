@@ -39,5 +39,5 @@ class Resampler:
 
 def _mixed(block: NDArray[np.float32]) -> Samples:
     # `mean` takes four times as long over so short an axis.
-    total: Samples = np.einsum("sc->s", block)
-    return total / np.float32(block.shape[1])
+    mean: Samples = np.einsum("sc->s", block) / np.float32(block.shape[1])
+    return mean

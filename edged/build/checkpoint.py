@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import logging
+import threading
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -123,6 +124,8 @@ class Checkpoint:
                 if self.total:
                     report(Progress(f"Downloading {name}", self.n / self.total))
 
+        # From Python 3.14, tqdm's own lock is a named semaphore, which a killed process leaks.
+        tqdm.set_lock(threading.RLock())
         # The library's retries and hints would bury our one line.
         logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
         # A cached file needs no network, and must not wait for one to time out.

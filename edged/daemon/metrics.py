@@ -84,6 +84,10 @@ class _Scrape(WSGIRequestHandler):
             finally:
                 self._places.release()
 
+    def parse_request(self) -> bool:
+        """A request line that is cut short reads as HTTP/0.9, on which recent wsgiref fails."""
+        return super().parse_request() and self.request_version != "HTTP/0.9"
+
     def log_message(self, format: str, *args: object) -> None:
         """A line for each scrape would drown the journal."""
 

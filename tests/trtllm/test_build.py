@@ -1,9 +1,7 @@
 """Choosing the back end, planning it, and running trtllm-build."""
 
 import json
-import os
 import re
-import select as waiting
 from dataclasses import replace
 
 import pytest
@@ -17,6 +15,7 @@ from edged.engine.plan import MIB
 from edged.engine.store import EngineFolder
 from edged.errors import EdgedError
 from edged.jobs import EngineRequest, Progress
+from tests.rigs.daemon import is_alive, until
 from tests.trtllm.processes import edged
 
 
@@ -141,12 +140,10 @@ def test_trtllm_build_dies_with_its_parent(orin, site, engine, fault, tmp_path):
             pass
         assert isinstance(message, Progress), message
         log = log_path(site, "encoder").read_text()
-        compiler = os.pidfd_open(int(re.search(r"in process (\d+)", log)[1]))
-        assert not waiting.select([compiler], [], [], 0)[0]
+        compiler = int(re.search(r"in process (\d+)", log)[1])
+        assert is_alive(compiler)
     finally:
         parent.kill()
         parent.wait()
         connection.close()
-    ended, _, _ = waiting.select([compiler], [], [], 60)
-    os.close(compiler)
-    assert ended
+    until(lambda: not is_alive(compiler))
