@@ -45,7 +45,7 @@ class Transcript:
     confidence: float
     """The geometric mean of the tokens' probabilities."""
     tokens: tuple[int, ...]
-    """As decoded, before the context and the vocabulary had their say."""
+    """Before the context and the vocabulary had their say."""
     retried: bool = False
     """Cached padding looked unsure, so this comes from the full window."""
     words: tuple[Word, ...] | None = None

@@ -43,6 +43,6 @@ def in_context(
 def _may_gain(plain: Hypothesis, lexicon: Lexicon) -> bool:
     """Punctuation is nearly always in doubt, so only words count."""
     return _FEWEST_TEXT_TOKENS <= len(plain.text_tokens) <= _LONGEST_TEXT and any(
-        log_probability < _DOUBTFUL and letters_of(lexicon.spelling_of([token]))
+        log_probability < _DOUBTFUL and lexicon.is_part_of_a_word(token)
         for token, log_probability in zip(plain.text_tokens, plain.log_probabilities, strict=False)
     )

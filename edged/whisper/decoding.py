@@ -90,9 +90,13 @@ class GreedyDecoder:
             fed = prompt[first : min(first + widest, len(prompt) - 1)]
             self._skim_by[self._load(fed, first, self._skim_by)]()
         hypothesis = Hypothesis(prompt, len(prompt), plain.end_token, plain.audio_samples)
-        self._verify(hypothesis, plain.text_tokens)
-        self._continue([hypothesis])
+        self.resume(hypothesis, plain.text_tokens)
         return hypothesis
+
+    def resume(self, hypothesis: Hypothesis, guess: list[int]) -> None:
+        """Finish a hypothesis of which slot 0 has been fed all but the last token."""
+        self._verify(hypothesis, [*guess, hypothesis.end_token])
+        self._continue([hypothesis])
 
     def _guess(self, job: Job) -> list[int]:
         """What the tokens will probably be. Without a draft, that is just the prompt."""

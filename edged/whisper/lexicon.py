@@ -12,6 +12,7 @@ from edged.errors import EdgedError
 from edged.jobs import Job
 from edged.whisper.dimensions import ENGLISH_ONLY_VOCABULARY
 from edged.whisper.weights import Part
+from edged.words import letters_of
 
 _SPACE = "Ġ"  # How byte-level BPE spells it.
 # In nats. One word rarely gives another language this much of a lead, and a sentence does.
@@ -73,6 +74,10 @@ class Lexicon:
     def tokens_of(self, spelling: str) -> list[int]:
         tokens: list[int] = self._tokenizer.encode(spelling, add_special_tokens=False).ids
         return tokens
+
+    def is_part_of_a_word(self, token: int) -> bool:
+        is_allowed = token < self.end and not self._suppressed[token]
+        return is_allowed and bool(letters_of(self.spelling_of([token])))
 
     def is_common(self, word: str) -> bool:
         """Whether Whisper has one token for it."""

@@ -12,6 +12,12 @@ from edged.whisper.backend import Aligner, Backend
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.words import shared_length
 
+RANKED_TOKENS = 12
+"""The longest text for `runners_up`."""
+
+_RANKED_WIDTH = 16  # Holds those and the prompt.
+_CHOICES = 5
+
 _Pass = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Tokens [1, n], their positions [n] and the tokens that follow them [n], to a row for each."""
 
@@ -24,8 +30,11 @@ class Reader:
         self._cached: list[int] = []
         shape = (3, backend.widths[-1])
         self._inputs = torch.zeros(shape, dtype=torch.long, device=backend.runner.device)
-        # On first use, since most users never need these, and their kernels take memory.
+        # The others wait for their first use, since few users need them, and they take memory.
         self._captured = cache(self._capture)
+        for width in backend.widths:
+            if width <= _RANKED_WIDTH:
+                self._captured(self._rank, width)
 
     @property
     def most_tokens(self) -> int:
@@ -38,6 +47,11 @@ class Reader:
     def log_probabilities(self, tokens: list[int], first: int = 0) -> list[float]:
         """Of each of `tokens[first:]`, given those before it."""
         return self._read(self._score, tokens, first).tolist()
+
+    def runners_up(self, tokens: list[int]) -> list[dict[int, float]]:
+        """For each of `tokens`, the likeliest others in its place, and their lag in nats."""
+        rows = zip(tokens, self._read(self._rank, tokens, 0).tolist(), strict=True)
+        return [{int(other): lag for other, lag in row if other != token} for token, row in rows]
 
     def attention(self, tokens: list[int], audio_positions: int) -> NDArray[np.float32]:
         """Where the decoder looks to choose each token: [heads, tokens, audio positions]."""
@@ -53,6 +67,12 @@ class Reader:
     def _score(self, tokens: Tensor, positions: Tensor, following: Tensor) -> Tensor:
         logits = self._backend.feed(tokens, positions)[0]
         return logits.log_softmax(1, torch.float32).gather(1, following[:, None])[:, 0]
+
+    def _rank(self, tokens: Tensor, positions: Tensor, following: Tensor) -> Tensor:
+        logits = self._backend.feed(tokens, positions)[0]
+        best, others = logits.topk(_CHOICES)
+        lags = logits.gather(1, following[:, None]) - best
+        return torch.stack([others.float(), lags.float()], dim=2)
 
     def _queries(self, tokens: Tensor, positions: Tensor, following: Tensor) -> Tensor:
         return self._aligner.alignment_queries(tokens, positions)

@@ -14,6 +14,7 @@ from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon
 from edged.whisper.phantoms import is_phantom
 from edged.whisper.reader import Reader
+from edged.whisper.rivals import likeliest_reading, may_have_rivals
 from edged.whisper.terms import favour_terms
 from edged.whisper.timing import time_words
 
@@ -35,9 +36,9 @@ class Transcriber:
         self.backend = backend
         self.lexicon = lexicon
         self.can_time_words = isinstance(backend, Aligner)
-        self._reader = Reader(backend, poll)
         self._full_window = full_window
         self._decoder = GreedyDecoder(backend, lexicon, poll)
+        self._reader = Reader(backend, poll)
 
     @torch.inference_mode()
     def transcribe(self, jobs: Sequence[Job]) -> tuple[Transcript, ...]:
@@ -67,16 +68,20 @@ class Transcriber:
         )
         if is_phantom(hypothesis, job.voice):
             return replace(transcript, text="", language_is_sure=False)
-        looks_again = unsure and not job.partial
-        if not (looks_again or job.context or job.vocabulary or job.word_times):
+        is_doubtful = not job.partial and (unsure or may_have_rivals(hypothesis))
+        if not (is_doubtful or job.context or job.vocabulary or job.word_times):
             return transcript
         self.backend.recall(slot)
-        if looks_again:
-            if retried := live < AUDIO_POSITIONS:
+        if is_doubtful:
+            if retried := unsure and live < AUDIO_POSITIONS:
                 self.backend.encode(job.samples, 0, full_window=True)
                 (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
             if hypothesis.language_probability < _UNSURE_LANGUAGE:
                 hypothesis = self._in_likelier_language(job, hypothesis)
+            if may_have_rivals(hypothesis):
+                hypothesis = likeliest_reading(
+                    hypothesis, self.lexicon, self._reader, self._decoder
+                )
             transcript = replace(self._transcript_of(hypothesis), retried=retried)
         return self._refine(job, hypothesis, transcript)
 

@@ -40,7 +40,7 @@ def test_a_batch_leaves_out_what_is_finished(site):
     transcriber = load_transcriber(site)
     feed, fed = transcriber.backend.feed, []
     transcriber.backend.feed = lambda tokens, at: fed.append(len(tokens)) or feed(tokens, at)
-    heard = transcriber.transcribe([Job(samples_of(name)) for name in ("door", "story")])
+    heard = transcriber.transcribe([Job(samples_of(n), partial=True) for n in ("door", "story")])
     assert sum(fed) == sum(transcriber.lexicon.prompt_length + len(t.tokens) for t in heard)
 
 
