@@ -72,18 +72,22 @@ class Transcriber:
         if not (is_doubtful or job.context or job.vocabulary or job.word_times):
             return transcript
         self.backend.recall(slot)
-        if is_doubtful:
-            if retried := unsure and live < AUDIO_POSITIONS:
-                self.backend.encode(job.samples, 0, full_window=True)
-                (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
-            if hypothesis.language_probability < _UNSURE_LANGUAGE:
-                hypothesis = self._in_likelier_language(job, hypothesis)
-            if may_have_rivals(hypothesis):
-                hypothesis = likeliest_reading(
-                    hypothesis, self.lexicon, self._reader, self._decoder
-                )
-            transcript = replace(self._transcript_of(hypothesis), retried=retried)
+        if not is_doubtful:
+            return self._refine(job, hypothesis, transcript)
+        if retried := unsure and live < AUDIO_POSITIONS:
+            self.backend.encode(job.samples, 0, full_window=True)
+            (hypothesis,) = self._decoder.decode([replace(job, draft=transcript)])
+        hypothesis = self._settle_doubts(job, hypothesis)
+        transcript = replace(self._transcript_of(hypothesis), retried=retried)
         return self._refine(job, hypothesis, transcript)
+
+    def _settle_doubts(self, job: Job, hypothesis: Hypothesis) -> Hypothesis:
+        """The language first, since the words depend on it."""
+        if hypothesis.language_probability < _UNSURE_LANGUAGE:
+            hypothesis = self._in_likelier_language(job, hypothesis)
+        if may_have_rivals(hypothesis):
+            hypothesis = likeliest_reading(hypothesis, self.lexicon, self._reader, self._decoder)
+        return hypothesis
 
     def _in_likelier_language(self, job: Job, first: Hypothesis) -> Hypothesis:
         """Rounding would decide between two languages that are nearly tied, so the words do."""
