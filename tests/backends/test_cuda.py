@@ -7,9 +7,13 @@ from dataclasses import replace
 
 import pytest
 
+from edged.backends import cuda
 from edged.bench.engine import start_worker
+from edged.build.builder import Builder
+from edged.build.selection import select
 from edged.jobs import EngineRequest, Job
 from tests.recordings import TEXTS, samples_of, words
+from tests.rigs.engines import SPLIT_VOTE, opening_with
 from tests.whisper.test_context import ABOUT_ZORVANA
 
 pytestmark = pytest.mark.gpu
@@ -34,6 +38,16 @@ def assert_hears_batches_and_drafts(state, kernels):
 
 def test_hears_the_words_on_triton_kernels(tmp_path):
     assert_hears_batches_and_drafts(tmp_path, "triton")
+
+
+def test_rival_readings_are_weighed_in_graphs_and_leave_the_next_job_alone(tmp_path):
+    site = Builder(tmp_path, select(EngineRequest(tmp_path, "tiny", "cuda")), print).fastest()
+    transcriber = opening_with(SPLIT_VOTE, site, cuda.load(site, lambda: None))
+    door = Job(samples_of("door"))
+    for _ in range(2):
+        first, partial, last = transcriber.transcribe([door, replace(door, partial=True), door])
+        assert words(partial.text)[0] == "and"
+        assert words(first.text) == words(last.text) == words(TEXTS["door"])
 
 
 def test_falls_back_to_pytorch_where_triton_has_no_compiler(tmp_path):

@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from edged.backends.cpu import best_ops
-from edged.backends.native import NativeBackend
 from edged.jobs import SAMPLE_RATE, Job
 from edged.whisper.reader import Reader
-from edged.whisper.runner import Runner
 from edged.whisper.timing import time_words
 from tests.recordings import samples_of
 from tests.rigs.daemon import silence
+from tests.rigs.engines import cpu_backend
 from tests.rigs.sounds import in_a_room
 
 
@@ -55,8 +53,7 @@ def test_a_text_reads_the_same_in_passes_of_any_width_up_to_the_last_position(si
     prompt, tokens = transcriber.lexicon.prompt("en"), list(range(1000, 1444))
     readings = []
     for widths in [(1, 4, 48), (1, 64)]:
-        ops = best_ops()
-        backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
+        backend = cpu_backend(site, widths)
         backend.encode(samples_of("door"), 0, full_window=False)
         reader = Reader(backend, lambda: None)
         reader.begin(prompt)

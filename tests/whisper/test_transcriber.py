@@ -3,17 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edged.backends.cpu import best_ops
 from edged.backends.loading import load_transcriber
-from edged.backends.native import NativeBackend
 from edged.build.checkpoint import Checkpoint
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, Job
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon
-from edged.whisper.runner import Runner
 from edged.whisper.transcriber import Transcriber
 from tests.recordings import TEXTS, samples_of, words
+from tests.rigs.engines import cpu_backend
 
 
 def transcribe(transcriber, samples, **options):
@@ -46,9 +44,7 @@ def test_a_batch_leaves_out_what_is_finished(site):
 
 @pytest.mark.parametrize("widths", [(1, 4, 8), (1, 64)])
 def test_no_draft_changes_the_result(site, widths):
-    ops = best_ops()
-    backend = NativeBackend(site, ops, Runner(ops.device), widths, lambda: None)
-    transcriber = Transcriber(backend, Lexicon(site.weights), lambda: None)
+    transcriber = Transcriber(cpu_backend(site, widths), Lexicon(site.weights), lambda: None)
     samples = samples_of("story")
     plain = transcribe(transcriber, samples)
     tokens = plain.tokens
