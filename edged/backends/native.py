@@ -39,6 +39,11 @@ class NativeBackend:
         self._encode_bucket = {
             live: runner.capture(partial(self._encode, live)) for live in reversed(self._buckets)
         }
+        # Tokens, and their positions.
+        self._skimmed = torch.arange(widths[-1], device=ops.device).repeat(2, 1)
+        self._skim_by = {
+            width: runner.capture(partial(self._skim, width)) for width in reversed(widths)
+        }
 
     def encode(self, samples: Samples, slot: int, full_window: bool) -> int:
         needed = AUDIO_POSITIONS if full_window else self._padding.live_needed(len(samples))
@@ -55,14 +60,25 @@ class NativeBackend:
     def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder(tokens, positions)
 
-    def skim(self, tokens: Tensor, positions: Tensor) -> None:
-        self._decoder.read(tokens, positions)
+    def skim(self, tokens: list[int]) -> None:
+        widest = self.widths[-1]
+        padded = tokens + [0] * widest
+        for first in range(0, len(tokens), widest):
+            self._poll()
+            width = next((width for width in self.widths if first + width >= len(tokens)), widest)
+            inputs = [padded[first : first + widest], range(first, first + widest)]
+            self._skimmed.copy_(torch.tensor(inputs), non_blocking=True)
+            self._skim_by[width]()
 
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder.alignment_queries(tokens, positions)
 
     def alignment_keys(self, positions: int) -> Tensor:
         return self._decoder.alignment_keys().cpu()[:, self._padding.places[:positions]]
+
+    def _skim(self, width: int) -> None:
+        tokens, positions = self._skimmed[:, :width]
+        self._decoder.read(tokens[None], positions)
 
     def _encode(self, live: int) -> None:
         features = self._features(self._samples[: live * POSITION_SAMPLES])

@@ -12,7 +12,7 @@ from edged.whisper.dimensions import Dimensions
 
 WEIGHTS_FORMAT = 4
 """Raise this when the portable part changes. It is then rebuilt from the checkpoint."""
-BACKEND_FORMAT = 1
+BACKEND_FORMAT = 2
 """Raise this when what a back end prepares changes. That is then rebuilt offline."""
 
 MANIFEST = "manifest.json"

@@ -8,6 +8,9 @@ from edged.jobs import Samples
 from edged.whisper.ops import Ops
 from edged.whisper.runner import Runner
 
+MOST_SKIMMED = 128
+"""A whole number of passes on any back end. A longer prompt is no help."""
+
 
 class Backend(Protocol):
     runner: Runner
@@ -33,13 +36,11 @@ class Backend(Protocol):
         What was fed before at these or later positions is forgotten.
         """
 
+    def skim(self, tokens: list[int]) -> None:
+        """Feed slot 0 up to `MOST_SKIMMED` tokens from position 0, quickly and with no logits.
 
-@runtime_checkable
-class Skimmer(Protocol):
-    """A back end that reads a long prompt quickly."""
-
-    def skim(self, tokens: Tensor, positions: Tensor) -> None:
-        """As `feed`, but without the logits, which are the dearer half."""
+        The next `feed` is at position 0, or follows them.
+        """
 
 
 @runtime_checkable

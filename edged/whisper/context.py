@@ -9,14 +9,13 @@ import math
 from rapidfuzz.distance import Indel
 
 from edged.jobs import Context
+from edged.whisper.backend import MOST_SKIMMED
 from edged.whisper.decoding import GreedyDecoder
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon
 from edged.words import letters_of
 
-# With the prompt's own, a whole number of passes. More are no help.
-_MOST_TOKENS = 124
 # Below either, this is likelier a command than running speech, and there is little to gain.
 _FEWEST_TOKENS = 24
 _FEWEST_TEXT_TOKENS = 8
@@ -31,7 +30,7 @@ def in_context(
     """The better of `plain`, whose audio is in slot 0, and the same audio after `context`."""
     if context.language != lexicon.language_of(plain.tokens) or not _may_gain(plain, lexicon):
         return plain
-    before = lexicon.context(context.text, _MOST_TOKENS)
+    before = lexicon.context(context.text, MOST_SKIMMED - plain.prompt_length)
     if len(before) <= _FEWEST_TOKENS:
         return plain
     again = decoder.decode_after(before, plain)

@@ -1,12 +1,12 @@
 """The greedy decoding loop. Tokens, rules and choices all stay on the back end's device."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 import torch
 
 from edged.jobs import Job
-from edged.whisper.backend import Backend, Skimmer
+from edged.whisper.backend import Backend
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon, Task
@@ -45,22 +45,13 @@ class GreedyDecoder:
         self._record_on_host = self._runner.host_buffer(self._record)
         self._read = self._record_on_host.numpy()
 
-        def captured(work: Callable[..., None], *shape: int) -> Work:
+        def captured(batch: int, width: int) -> Work:
             self._position.zero_()
-            return self._runner.capture(partial(work, *shape))
+            return self._runner.capture(partial(self._advance, batch, width))
 
         shapes = [(1, width) for width in reversed(backend.widths)]
         shapes += [(batch, 1) for batch in range(2, backend.slots + 1)]
-        self._advance_by = {shape: captured(self._advance, *shape) for shape in shapes}
-        self._skim_by = {
-            width: captured(partial(self._skim, backend), width)
-            for width in backend.widths[1:]
-            if isinstance(backend, Skimmer)
-        }
-
-    @property
-    def takes_context(self) -> bool:
-        return bool(self._skim_by)
+        self._advance_by = {shape: captured(*shape) for shape in shapes}
 
     def decode(self, jobs: Sequence[Job]) -> list[Hypothesis]:
         """Job n's audio is in the back end's slot n."""
@@ -85,10 +76,7 @@ class GreedyDecoder:
     def decode_after(self, context: list[int], plain: Hypothesis) -> Hypothesis:
         """Slot 0's audio again, with the tokens `context` before the prompt of `plain`."""
         prompt = [*context, *plain.tokens[: plain.prompt_length]]
-        widest = self._backend.widths[-1]
-        for first in range(0, len(prompt) - 1, widest):
-            fed = prompt[first : min(first + widest, len(prompt) - 1)]
-            self._skim_by[self._load(fed, first, self._skim_by)]()
+        self._backend.skim(prompt[:-1])
         hypothesis = Hypothesis(prompt, len(prompt), plain.end_token, plain.audio_samples)
         self.resume(hypothesis, plain.text_tokens)
         return hypothesis
@@ -111,14 +99,14 @@ class GreedyDecoder:
 
         `guess` is what should follow the hypothesis. After a difference, single steps look for it.
         """
-        tokens, widths = hypothesis.tokens, self._backend.widths
-        widest, used, unguessed = widths[-1], 0, 0
+        tokens = hypothesis.tokens
+        widest, used, unguessed = self._backend.widths[-1], 0, 0
         while used < len(guess) and unguessed < _LONGEST_DIFFERENCE:
             first = len(tokens) - 1
             if first + widest >= TEXT_POSITIONS:
                 return
             fed = [tokens[-1], *(() if unguessed else guess[used : used + widest - 1])]
-            self._advance_by[1, self._load(fed, first, widths)]()
+            self._advance_by[1, self._load(fed, first)]()
             self._runner.wait()
             for position in range(first + 1, first + len(fed) + 1):
                 self._take(hypothesis, 0, position)
@@ -131,14 +119,14 @@ class GreedyDecoder:
                     widest = min(widest, _WIDEST_AFTER_DIFFERENCE)
                     break
 
-    def _load(self, tokens: list[int], first: int, widths: Iterable[int]) -> int:
+    def _load(self, tokens: list[int], first: int) -> int:
         """Make `tokens` the next that slot 0 is fed. Gives the least width that holds them."""
         self._poll()
         self._position.fill_(first)
         self._record[0, first : first + len(tokens), 0].copy_(
             torch.tensor(tokens, dtype=torch.float32), non_blocking=True
         )
-        return next(width for width in widths if width >= len(tokens))
+        return next(width for width in self._backend.widths if width >= len(tokens))
 
     def _continue(self, hypotheses: list[Hypothesis]) -> None:
         """One token a step, for all slots together, up to the last that is unfinished."""
@@ -157,10 +145,6 @@ class GreedyDecoder:
     def _take(self, hypothesis: Hypothesis, slot: int, position: int) -> None:
         token, log_probability = self._read[slot, position].tolist()
         hypothesis.add(int(token), log_probability)
-
-    def _skim(self, backend: Skimmer, width: int) -> None:
-        positions = self._position + self._offsets[:width]
-        backend.skim(self._record[:1, positions, 0].long(), positions)
 
     def _advance(self, batch: int, width: int) -> None:
         """Feed `width` tokens of each slot, and record the best token to follow each."""

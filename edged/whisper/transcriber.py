@@ -102,7 +102,7 @@ class Transcriber:
     def _refine(self, job: Job, hypothesis: Hypothesis, transcript: Transcript) -> Transcript:
         reader = self._reader
         reader.begin(hypothesis.tokens[: hypothesis.prompt_length])
-        if job.context and self._decoder.takes_context:
+        if job.context:
             hypothesis = in_context(hypothesis, job.context, self.lexicon, self._decoder)
         tokens, words = hypothesis.text_tokens, None
         if job.vocabulary:

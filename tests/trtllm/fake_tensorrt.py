@@ -137,6 +137,7 @@ def install(checkout):
     sys.path.insert(0, str(checkout))
     sys.meta_path.insert(0, _AbsentModules())
     sys.modules["strenum"] = MagicMock(StrEnum=_StrEnum, LowercaseStrEnum=_StrEnum)
+    sys.modules["huggingface_hub"] = MagicMock()  # Before 1.0, it needs the real requests.
     sys.modules["psutil"] = MagicMock()
     sys.modules["psutil"].Process().memory_info().rss = 0
     tensorrt = MagicMock(__version__="10.3.0", DataType=DataType, **DataType.__members__)

@@ -21,10 +21,12 @@ from edged.backends.trtllm.build import build_arguments
 from edged.backends.trtllm.checkpoint import write_checkpoint
 from edged.engine.manifest import Site, WeightsManifest, read_manifest
 from edged.engine.plan import plans
+from edged.whisper.backend import MOST_SKIMMED
 from edged.whisper.dimensions import AUDIO_POSITIONS, TEXT_POSITIONS
 from tests.trtllm import fake_tensorrt
 
-TOKENS = [50258, 50259, 50359, 50363, 2555]
+PROMPTS = [[50258], list(range(1000, 1000 + MOST_SKIMMED))]
+TOKENS = [50259, 50359, 50363, 2555]
 
 
 def build(site, stack):
@@ -103,25 +105,30 @@ def example_configs(checkout, dimensions):
     }
 
 
-def our_steps(site):
+def our_steps(site, prompt):
     backend = TrtllmBackend(site, poll=lambda: None)
     backend.encode(np.zeros(16000, np.float32), slot=0, full_window=True)
     fake_tensorrt.executions.clear()
-    for position, token in enumerate(TOKENS):
+    if len(prompt) == 1:
+        backend.feed(torch.tensor([prompt]), torch.tensor([0]))
+    else:
+        backend.skim(prompt)
+    for position, token in enumerate(TOKENS, len(prompt)):
         backend.feed(torch.tensor([[token]]), torch.tensor([position]))
     return list(fake_tensorrt.executions)
 
 
-def their_steps(site):
+def their_steps(site, prompt):
     from tensorrt_llm import Mapping
     from tensorrt_llm.runtime import GenerationSession, ModelConfig, SamplingConfig
 
     def sample(logits, position, *_):
         """The compiled sampler writes the next token, and counts it in the sequence's length."""
-        if position < len(TOKENS):
-            session.new_tokens.fill_(TOKENS[position])
+        step = position - len(prompt)
+        if step < len(TOKENS):
+            session.new_tokens.fill_(TOKENS[step])
             session.sequence_length_buffer += 1
-        return torch.tensor([position == len(TOKENS)])
+        return torch.tensor([step == len(TOKENS)])
 
     dimensions = site.dimensions
     config = ModelConfig(
@@ -147,10 +154,11 @@ def their_steps(site):
         engine = (site.folder / "decoder/rank0.engine").read_bytes()
         session = GenerationSession(config, engine, Mapping(1, 0))
         session.dynamic_decoder.forward = sample
-        session.setup(1, 1, TEXT_POSITIONS - 1, encoder_max_input_length=AUDIO_POSITIONS)
+        room = TEXT_POSITIONS - len(prompt)
+        session.setup(1, len(prompt), room, encoder_max_input_length=AUDIO_POSITIONS)
         session.decode(
-            torch.tensor([TOKENS[:1]], dtype=torch.int32),
-            torch.tensor([1], dtype=torch.int32),
+            torch.tensor([prompt], dtype=torch.int32),
+            torch.tensor([len(prompt)], dtype=torch.int32),
             SamplingConfig(end_id=50257, pad_id=50257),
             encoder_output=torch.zeros(1, AUDIO_POSITIONS, dimensions.width, dtype=torch.float16),
             encoder_input_lengths=torch.tensor([AUDIO_POSITIONS], dtype=torch.int32),
@@ -164,7 +172,10 @@ def main():
     dimensions = read_manifest(weights, WeightsManifest).dimensions
     site = Site(weights, folder, dimensions, next(plans("trtllm", dimensions)), "tensorrt")
     found = {stack: build(site, stack) for stack in ("encoder", "decoder")}
-    found |= {"ours": our_steps(site), "theirs": their_steps(site)}
+    found["steps"] = {
+        len(prompt): {"ours": our_steps(site, prompt), "theirs": their_steps(site, prompt)}
+        for prompt in PROMPTS
+    }
     found["example"] = example_configs(checkout, dimensions)
     (folder / "probe.json").write_text(json.dumps(found))
 

@@ -13,6 +13,7 @@ from edged.backends.trtllm.recipe import recipe
 from edged.backends.trtllm.release import release_refusal
 from edged.engine import machine
 from edged.engine.store import EngineFolder
+from edged.whisper.backend import MOST_SKIMMED
 from tests.trtllm.conftest import STAND_IN
 
 CHECKOUT = os.environ.get("TENSORRT_LLM_CHECKOUT")
@@ -69,7 +70,10 @@ def test_the_stand_in_demands_what_the_real_models_do(real, stack):
     assert contract["inputs"](config) == real[stack]["inputs"]
 
 
-def test_each_step_binds_what_generation_session_binds(real):
-    assert [step["position_ids"]["values"] for step in real["theirs"]] == [[0], [1], [2], [3], [4]]
-    for ours, theirs in zip(real["ours"], real["theirs"], strict=True):
+@pytest.mark.parametrize("prompt", [1, MOST_SKIMMED])
+def test_each_step_binds_what_generation_session_binds(real, prompt):
+    steps = real["steps"][str(prompt)]
+    positions = [step["position_ids"]["values"] for step in steps["theirs"]]
+    assert positions == [list(range(prompt)), *([prompt + step] for step in range(4))]
+    for ours, theirs in zip(steps["ours"], steps["theirs"], strict=True):
         assert ours == theirs

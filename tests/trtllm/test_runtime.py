@@ -19,6 +19,7 @@ from edged.backends.trtllm.checkpoint import pack, write_checkpoint
 from edged.engine.plan import MIB
 from edged.errors import EdgedError
 from edged.jobs import MAX_JOB_SAMPLES, EngineRequest, Job
+from edged.whisper.backend import MOST_SKIMMED
 from edged.whisper.features import LogMel
 from edged.whisper.lexicon import Lexicon
 from edged.whisper.model import Decoder, Encoder
@@ -27,6 +28,7 @@ from edged.whisper.padding import Padding
 from edged.whisper.weights import Part
 from tests.recordings import TEXTS, samples_of, words
 from tests.trtllm.processes import running_worker
+from tests.whisper.test_context import ABOUT_ZORVANA
 
 pytestmark = pytest.mark.usefixtures("orin")
 
@@ -66,6 +68,21 @@ def test_takes_a_vocabulary_and_owns_up_to_having_no_word_times(site):
     assert "Zorvana" in transcript.text and not transcriber.can_time_words
 
 
+def test_the_text_before_spells_a_name_and_is_read_in_one_pass(site, monkeypatch):
+    transcriber, passes = load_transcriber(site), []
+
+    def counted(decoder, tokens, position, usual=backend_module.set_step):
+        passes.append(tokens.shape[1])
+        usual(decoder, tokens, position)
+
+    monkeypatch.setattr(backend_module, "set_step", counted)
+    long_talk = replace(ABOUT_ZORVANA, text=f"{ABOUT_ZORVANA.text} " * 9)
+    job = Job(samples_of("name"), context=long_talk, vocabulary=("workshop",))
+    assert "Zorvana" in transcriber.transcribe([job])[0].text
+    assert [count for count in passes if count > 1] == [MOST_SKIMMED]
+    assert "Zorvana" not in transcriber.transcribe([replace(job, context=None)])[0].text
+
+
 def test_logits_are_those_of_our_own_model(site, monkeypatch):
     # With TensorRT-LLM's tanh form of GELU set aside, only float16's rounding is left to differ.
     monkeypatch.setattr("tensorrt_llm.arithmetic.gelu", torch.nn.functional.gelu)
@@ -83,6 +100,9 @@ def test_logits_are_those_of_our_own_model(site, monkeypatch):
     for position, token in enumerate(prompt):
         logits = feed(backend, token, position)[0, 0].float()
         torch.testing.assert_close(logits, expected[position], atol=0.05, rtol=0)
+    backend.skim(prompt[:-1])
+    logits = feed(backend, prompt[-1], len(prompt) - 1)[0, 0].float()
+    torch.testing.assert_close(logits, expected[-1], atol=0.05, rtol=0)
 
 
 def test_packing_matches_tensorrt_llm_byte_for_byte():
@@ -141,6 +161,11 @@ def test_positions_beyond_the_cache_never_reach_the_engine(site, checks_only):
             feed(backend, 0, position)
     with pytest.raises(ValueError, match="takes one"):
         backend.feed(torch.tensor([[0, 0]]), torch.arange(2))
+    with pytest.raises(ValueError, match="a prompt of 129"):
+        backend.skim([0] * (MOST_SKIMMED + 1))
+    backend.skim([0] * 5)
+    with pytest.raises(ValueError, match="5 of them as a prompt"):
+        feed(backend, 0, 4)
     backend.encode(samples_of("stop"), slot=0, full_window=True)
     with pytest.raises(ValueError, match="position 1, with 0"):
         feed(backend, 0, 1)

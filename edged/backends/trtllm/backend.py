@@ -11,6 +11,7 @@ from edged.backends.trtllm.bindings import decoder_bindings, encoder_bindings, s
 from edged.backends.trtllm.session import CheckedSession
 from edged.engine.manifest import Site
 from edged.jobs import MAX_JOB_SAMPLES, Samples
+from edged.whisper.backend import MOST_SKIMMED
 from edged.whisper.dimensions import AUDIO_POSITIONS, TEXT_POSITIONS
 from edged.whisper.features import LogMel
 from edged.whisper.ops import Ops
@@ -35,7 +36,7 @@ class TrtllmBackend:
         self._text = decoder_bindings(site.dimensions, self._audio.outputs["encoder_output"])
         self._encoder = CheckedSession(site.folder, "encoder", self._audio, stream.cuda_stream)
         self._decoder = CheckedSession(site.folder, "decoder", self._text, stream.cuda_stream)
-        self._cached_tokens = 0
+        self._cached_tokens = self._prompt_tokens = 0
         self._warm_up()
 
     def encode(self, samples: Samples, slot: int, full_window: bool) -> int:
@@ -51,14 +52,27 @@ class TrtllmBackend:
         if tokens.shape != (1, 1):
             raise ValueError(f"tokens of shape {tuple(tokens.shape)} for an engine that takes one")
         position = int(positions)
-        if not 0 <= position <= min(self._cached_tokens, TEXT_POSITIONS - 1):
+        last = min(self._cached_tokens, TEXT_POSITIONS - 1)
+        if position and not self._prompt_tokens <= position <= last:
             raise ValueError(
-                f"position {position}, with {self._cached_tokens} of {TEXT_POSITIONS} tokens cached"
+                f"position {position}, with {self._cached_tokens} of {TEXT_POSITIONS} tokens "
+                f"cached, {self._prompt_tokens} of them as a prompt"
             )
+        self._decode(tokens, position)
+        return self._text.outputs["logits"][None]
+
+    def skim(self, tokens: list[int]) -> None:
+        if not 0 < len(tokens) <= MOST_SKIMMED:
+            raise ValueError(f"a prompt of {len(tokens)} tokens, where 1 to {MOST_SKIMMED} fit")
+        self._poll()
+        self._decode(torch.tensor([tokens]), position=0)
+
+    def _decode(self, tokens: Tensor, position: int) -> None:
         set_step(self._text, tokens, position)
         self._decoder.run()
-        self._cached_tokens = position + 1
-        return self._text.outputs["logits"][None]
+        self._cached_tokens = position + tokens.shape[1]
+        if position == 0:
+            self._prompt_tokens = self._cached_tokens
 
     def _encode(self, samples: Samples) -> None:
         if len(samples) > MAX_JOB_SAMPLES:
@@ -70,8 +84,9 @@ class TrtllmBackend:
         self._cached_tokens = 0
 
     def _warm_up(self) -> None:
-        """Runs every shape that will ever run, so that faults and lazy allocations come now."""
+        """Runs the largest and smallest shapes, so that faults and lazy allocations come now."""
         self._encode(np.zeros(0, np.float32))
+        self.skim([0] * MOST_SKIMMED)
         for position in torch.arange(2, device=self.runner.device).split(1):
             self.feed(torch.zeros_like(position)[None], position)
         self.runner.wait()

@@ -1,4 +1,4 @@
-"""The tensors that each engine reads and writes. All are allocated once, at their only size."""
+"""The tensors that each engine reads and writes. All are allocated once."""
 
 from dataclasses import dataclass, field
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from edged.jobs import MAX_JOB_SAMPLES
+from edged.whisper.backend import MOST_SKIMMED
 from edged.whisper.dimensions import (
     AUDIO_POSITIONS,
     FRAME_SAMPLES,
@@ -40,12 +41,12 @@ def encoder_bindings(dimensions: Dimensions, device: torch.device) -> Bindings:
 
 
 def decoder_bindings(dimensions: Dimensions, encoder_output: Tensor) -> Bindings:
-    """For one utterance whose prompt is one token. `set_step` fills in what varies."""
+    """For one utterance. `set_step` fills in what varies."""
     device, host = encoder_output.device, torch.device("cpu")
     layers = dimensions.decoder_layers
     inputs = {
-        "input_ids": _integers(device, 0, 1, 1),
-        "position_ids": _integers(device, 0, 1, 1),
+        "input_ids": _integers(device, 0, 1, MOST_SKIMMED),
+        "position_ids": _integers(device, 0, 1, MOST_SKIMMED),
         "last_token_ids": _integers(device, 1, 1),
         "context_lengths": _integers(device, 1, 1),
         "sequence_length": _integers(device, 0, 1),
@@ -72,19 +73,27 @@ def decoder_bindings(dimensions: Dimensions, encoder_output: Tensor) -> Bindings
     return Bindings(inputs, outputs)
 
 
-def set_step(decoder: Bindings, token: Tensor, position: int) -> None:
-    """Position 0 is TensorRT-LLM's context phase, which also fills the cross-attention caches."""
-    inputs, generating = decoder.inputs, position > 0
-    inputs["input_ids"].copy_(token)
-    inputs["position_ids"].fill_(position)
-    inputs["sequence_length"].fill_(position + 1)
+def set_step(decoder: Bindings, tokens: Tensor, position: int) -> None:
+    """Position 0 is TensorRT-LLM's context phase, which also fills the cross-attention caches.
+
+    `tokens` is [1, n]. Only that phase takes more than one.
+    """
+    inputs, generating, count = decoder.inputs, position > 0, tokens.shape[1]
+    end = position + count
+    inputs["input_ids"][:, :count].copy_(tokens)
+    torch.arange(position, end, out=inputs["position_ids"][0, :count])
+    inputs["last_token_ids"].fill_(count)
+    inputs["sequence_length"].fill_(end)
     inputs["cross_kv_cache_gen"].fill_(not generating)
     inputs["host_request_types"].fill_(int(generating))
     # In the context phase this counts the prompt itself.
-    inputs["host_past_key_value_lengths"].fill_(position if generating else 1)
-    # With no rows, the engine skips projecting the audio again. A slice would have no address.
-    width = inputs["encoder_output"].shape[2]
-    decoder.declared = {"encoder_output": (1, 0, width)} if generating else {}
+    inputs["host_past_key_value_lengths"].fill_(position if generating else count)
+    decoder.declared = dict.fromkeys(("input_ids", "position_ids"), (1, count))
+    if generating:
+        # With no rows, the engine skips projecting the audio again. A slice would have no address.
+        decoder.declared["encoder_output"] = (1, 0, inputs["encoder_output"].shape[2])
+    else:
+        inputs["context_lengths"].fill_(count)
 
 
 def _halves(device: torch.device, *shape: int) -> Tensor:

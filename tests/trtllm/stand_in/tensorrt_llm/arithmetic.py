@@ -46,16 +46,18 @@ class Model:
             x = x + self._mlp(f"encoder_layers.{index}.mlp", x)
         return self._norm("ln_post", x)
 
-    def decode(self, token, position, audio, buffers):
-        """Logits for one token. All that lasts between steps is in the caller's `buffers`."""
-        x = self.tensors["embedding.vocab_embedding.weight"][token][None]
-        x = x + self.tensors["embedding.position_embedding.weight"][position]
+    def decode(self, tokens, position, audio, buffers):
+        """The last token's logits. All that lasts between steps is in the caller's `buffers`."""
+        end = position + len(tokens)
+        causal = torch.arange(end) <= torch.arange(position, end)[:, None]
+        x = self.tensors["embedding.vocab_embedding.weight"][tokens]
+        x = x + self.tensors["embedding.position_embedding.weight"][position:end]
         for index in self.layers:
             block = f"decoder_layers.{index}.self_attention"
             cache = buffers[f"present_key_value_{index}"][0]
             qkv = self._qkv(block, self._norm(f"{block}_layernorm", x))
-            cache[:, :, position] = qkv[1:, :, 0]
-            x = x + self._attend(block, qkv[0], *cache[:, :, : position + 1].float())
+            cache[:, :, position:end] = qkv[1:]
+            x = x + self._attend(block, qkv[0], *cache[:, :, :end].float(), causal)
 
             block = f"decoder_layers.{index}.cross_attention"
             cache = buffers[f"cross_present_key_value_{index}"][0]
@@ -64,7 +66,7 @@ class Model:
             query = self._qkv(block, self._norm(f"{block}_layernorm", x))[0]
             x = x + self._attend(block, query, *cache.float())
             x = x + self._mlp(f"decoder_layers.{index}.mlp", x)
-        return self._norm("final_layernorm", x) @ self.tensors["lm_head.weight"].T
+        return self._norm("final_layernorm", x[-1:]) @ self.tensors["lm_head.weight"].T
 
     def _pair(self, name):
         return self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]
@@ -80,8 +82,9 @@ class Model:
         """[3, heads, rows, 64]."""
         return self._linear(f"{block}.qkv", x).view(len(x), 3, self.heads, -1).permute(1, 2, 0, 3)
 
-    def _attend(self, block, query, keys, values):
-        mixed = functional.scaled_dot_product_attention(query[None], keys[None], values[None])[0]
+    def _attend(self, block, query, keys, values, mask=None):
+        heads = query[None], keys[None], values[None]
+        mixed = functional.scaled_dot_product_attention(*heads, mask)[0]
         return self._linear(f"{block}.dense", mixed.transpose(0, 1).flatten(1))
 
     def _mlp(self, block, x):

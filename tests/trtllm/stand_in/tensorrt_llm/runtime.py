@@ -44,7 +44,7 @@ class Session:
         model = session.engine.config["pretrained_config"]
         session.model = Model(model, safetensors.torch.load(checkpoint))
         session.shapes = {}
-        session.cached_tokens = 0
+        session.cached_tokens = session.prompt_tokens = 0
         return session
 
     def infer_shapes(self, inputs):
@@ -71,7 +71,10 @@ class Session:
         for name, tensor in (inputs | outputs).items():
             assert torch_dtype_to_trt(tensor.dtype) == self.engine.dtypes[name], name
             assert tensor.is_contiguous() and tensor.data_ptr(), name
-            assert math.prod(shapes[name]) == 0 or list(tensor.shape) == shapes[name], name
+            # The engine reads the start of a buffer, which is only right along its first long axis.
+            shape, held = shapes[name], list(tensor.shape)
+            assert shape == held or (shape[0] == held[0] == 1 and shape[2:] == held[2:]), name
+            assert math.prod(shape) <= tensor.numel(), name
         if "input_features" in inputs:
             assert inputs["input_lengths"].tolist() == [1500], "input_lengths"
             outputs["encoder_output"][0] = self.model.encode(inputs["input_features"][0])
@@ -80,19 +83,29 @@ class Session:
         return True
 
     def _decode(self, inputs, outputs):
-        """For prompts of one token."""
         model = self.engine.config["pretrained_config"]
-        token, position = inputs["input_ids"].item(), inputs["position_ids"].item()
-        context = position == 0
+        count = self.shapes["input_ids"][1]
+        tokens, positions = (inputs[name][0, :count] for name in ("input_ids", "position_ids"))
+        position = int(positions[0])
+        context, end = position == 0, position + count
+        if context:
+            self.prompt_tokens = count
+        else:
+            assert count == 1, "Only speculative decoding mode supports input length > 1"
+            assert position >= self.prompt_tokens, "position_ids"
+        # The plugin's workspace is too small for a prompt of the full length.
+        assert count < self.engine.config["build_config"]["max_input_len"], "input_ids"
+        assert self.shapes["position_ids"] == [1, count], "position_ids"
+        assert positions.tolist() == list(range(position, end)), "position_ids"
         capacity = self.shapes["cache_indirection"][2]
-        assert 0 <= token < model["vocab_size"], "input_ids"
+        assert tokens.min() >= 0 and tokens.max() < model["vocab_size"], "input_ids"
         assert 0 <= position <= self.cached_tokens, "position_ids"
-        assert position < min(capacity, model["max_position_embeddings"]), "position_ids"
+        assert end <= min(capacity, model["max_position_embeddings"]), "position_ids"
         expected = {
-            "last_token_ids": 1,
-            "context_lengths": 1,
-            "sequence_length": position + 1,
-            "host_past_key_value_lengths": 1 if context else position,
+            "last_token_ids": count,
+            "context_lengths": self.prompt_tokens,
+            "sequence_length": end,
+            "host_past_key_value_lengths": count if context else position,
             "host_request_types": 0 if context else 1,
             "cross_kv_cache_gen": context,
             "encoder_input_lengths": 1500,
@@ -109,5 +122,5 @@ class Session:
             assert inputs[name.replace("present", "past")] is outputs[name], name
             assert outputs[name].shape[3] == (1500 if "cross" in name else capacity), name
         audio = inputs["encoder_output"][0] if context else None
-        outputs["logits"][:] = self.model.decode(token, position, audio, outputs)
-        self.cached_tokens = position + 1
+        outputs["logits"][:] = self.model.decode(tokens, position, audio, outputs)
+        self.cached_tokens = end
