@@ -1,6 +1,7 @@
 """The `cpu` back end: our model in float32, with int8 matrix products."""
 
 import ctypes
+import math
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -28,8 +29,9 @@ _M_MMAP_THRESHOLD = -3
 
 # Seven bits, which no processor's sums saturate with.
 _LOWEST, _HIGHEST = -64, 63
-# The large models' widest product gives over half of their encoder's rounding error.
-_WIDEST_IN_ONE_PASS = 4096
+# In wider models, which are deeper too, rounding errors pile up in the residual stream.
+_WIDEST_IN_ONE_PASS = 1024
+_MOST_ROUNDING_ERROR = 0.0025  # As a share of the residual that it is added to.
 
 
 def _pack(weight: Tensor, scale: Tensor) -> torch.ScriptObject:
@@ -83,6 +85,23 @@ def _multiply_twice(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Ten
     return both[:rows].add_(both[rows:-1], alpha=1 / (2 * _HIGHEST)).div_(_HIGHEST)
 
 
+def _multiply_some_twice(
+    x: Tensor, scale: Tensor, packed: torch.ScriptObject, twice: Tensor, outputs: int
+) -> Tensor:
+    """`twice` marks the rows that need 14 bits."""
+    product = x.new_empty(len(x), outputs)
+    for multiply, chosen in (_multiply, ~twice), (_multiply_twice, twice):
+        if len(rows := chosen.nonzero()[:, 0]):
+            product.index_copy_(0, rows, multiply(x.index_select(0, rows), scale[rows], packed))
+    return product
+
+
+def _rounding_error(matrix: Matrix) -> float:
+    """The length of the error in one row's product, for each unit of that row's scale."""
+    # An error that is even over a step has a deviation of 1 / sqrt(12) steps.
+    return float(matrix.dequantised(torch.float32).norm()) / (_HIGHEST * math.sqrt(12))
+
+
 class CpuOps(Ops):
     def __init__(self) -> None:
         super().__init__(torch.device("cpu"), torch.float32)
@@ -92,15 +111,19 @@ class CpuOps(Ops):
         if matrix.weight.is_floating_point():
             return super().linear(matrix, few_rows)
         bias, packed = matrix.bias, _pack(matrix.weight, matrix.scale)
-
-        is_sensitive = matrix.weight.shape[1] > _WIDEST_IN_ONE_PASS
-        multiply = _multiply_twice if few_rows or is_sensitive else _multiply
+        multiply = _multiply_twice if few_rows else _multiply
+        is_watched = not few_rows and min(matrix.weight.shape) > _WIDEST_IN_ONE_PASS
+        error = _rounding_error(matrix) if is_watched else 0.0
 
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
             # The product quantises its whole input to one scale. Scaling each row first keeps one
             # loud row from drowning the rest.
             scale = torch.maximum(x.amax(dim=1), x.amin(dim=1).neg_()).clamp_(min=1e-12)[:, None]
-            product = multiply(x, scale, packed)
+            if is_watched and residual is not None:
+                twice = error * scale[:, 0] > _MOST_ROUNDING_ERROR * residual.norm(dim=1)
+                product = _multiply_some_twice(x, scale, packed, twice, len(bias))
+            else:
+                product = multiply(x, scale, packed)
             return finish(torch.addcmul(bias, product, scale, out=product), gelu, residual)
 
         return apply

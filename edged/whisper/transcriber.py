@@ -19,7 +19,7 @@ from edged.whisper.terms import favour_terms
 from edged.whisper.timing import time_words
 
 _UNSURE_CONFIDENCE = 0.4
-_UNSURE_LANGUAGE = 0.5
+_UNSURE_LANGUAGE = 0.6
 _SURE_LANGUAGE = 0.8
 _TIED_LANGUAGES = 0.7  # The ratio of their probabilities.
 

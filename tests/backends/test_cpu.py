@@ -32,6 +32,21 @@ def test_int8_products_match_float32_in_quiet_rows_too(monkeypatch, engine, few_
     assert ((result - expected).norm(dim=1) <= tolerance * expected.norm(dim=1)).all()
 
 
+@pytest.mark.parametrize("residuals", [[1, 1e4, 1, 1e4], [1] * 4, [1e4] * 4])
+def test_a_large_models_rounding_stays_small_beside_each_rows_residual(residuals):
+    if "fbgemm" not in torch.backends.quantized.supported_engines:
+        pytest.skip("only x86 multiplies to 14 bits")
+    torch.manual_seed(0)
+    matrix = Matrix.from_float(torch.randn(1280, 2048), torch.randn(1280), quantise=True)
+    x, sizes = torch.randn(4, 2048), torch.tensor(residuals)
+    residual = torch.randn(4, 1280) * sizes[:, None] * 10
+    expected = x @ matrix.dequantised(torch.float32).T + matrix.bias + residual
+    errors = (CpuOps().linear(matrix)(x, residual=residual) - expected).norm(dim=1)
+    assert (errors < 0.0025 * residual.norm(dim=1)).all()
+    # The others were spared the second pass.
+    assert torch.equal(errors > 5, sizes > 1)
+
+
 @pytest.mark.parametrize("instructions", [{}, {"FBGEMM_ENABLE_INSTRUCTIONS": "AVX2"}])
 def test_the_largest_products_do_not_saturate(instructions):
     script = """
