@@ -69,15 +69,17 @@ def test_a_correct_draft_takes_one_pass_and_a_slip_a_few_more(site, lost, added,
     assert 1 <= len(passes) <= most_passes
 
 
-@pytest.mark.parametrize(("lead", "language"), [(0.1, "en"), (0.5, "de")])
-def test_the_words_decide_between_tied_languages(site, lead, language):
+@pytest.mark.parametrize(
+    ("lead", "third", "language"), [(0.1, 99.9, "en"), (0.2, 0, "en"), (0.5, 99.9, "de")]
+)
+def test_the_words_decide_between_tied_languages(site, lead, third, language):
     transcriber = load_transcriber(site)
     feed, languages = transcriber.backend.feed, transcriber.lexicon.languages
 
     def undecided(tokens, positions):
         logits = feed(tokens, positions)
         if positions[0] == 0:
-            for code, logit in ("de", 100 + lead), ("en", 100), ("fr", 99.9):
+            for code, logit in ("de", 100 + lead), ("en", 100), ("fr", third):
                 logits[0, 0, languages[code]] = logit
         return logits
 
