@@ -8,6 +8,7 @@ from torch import Tensor
 
 from edged.engine.manifest import Site
 from edged.jobs import MAX_JOB_SAMPLES, Samples
+from edged.whisper.backend import Skim
 from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
 from edged.whisper.features import LogMel
 from edged.whisper.model import Decoder, Encoder
@@ -39,11 +40,6 @@ class NativeBackend:
         self._encode_bucket = {
             live: runner.capture(partial(self._encode, live)) for live in reversed(self._buckets)
         }
-        # Tokens, and their positions.
-        self._skimmed = torch.arange(widths[-1], device=ops.device).repeat(2, 1)
-        self._skim_by = {
-            width: runner.capture(partial(self._skim, width)) for width in reversed(widths)
-        }
 
     def encode(self, samples: Samples, slot: int, full_window: bool) -> int:
         needed = AUDIO_POSITIONS if full_window else self._padding.live_needed(len(samples))
@@ -60,25 +56,31 @@ class NativeBackend:
     def feed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder(tokens, positions)
 
-    def skim(self, tokens: list[int]) -> None:
-        widest = self.widths[-1]
-        padded = tokens + [0] * widest
-        for first in range(0, len(tokens), widest):
-            self._poll()
-            width = next((width for width in self.widths if first + width >= len(tokens)), widest)
-            inputs = [padded[first : first + widest], range(first, first + widest)]
-            self._skimmed.copy_(torch.tensor(inputs), non_blocking=True)
-            self._skim_by[width]()
+    def skimmer(self) -> Skim:
+        widths, widest = self.widths, self.widths[-1]
+        inputs = torch.arange(widest, device=self.ops.device).repeat(2, 1)
+
+        def read(width: int) -> None:
+            tokens, positions = inputs[:, :width]
+            self._decoder.read(tokens[None], positions)
+
+        read_by = {width: self.runner.capture(partial(read, width)) for width in reversed(widths)}
+
+        def skim(tokens: list[int]) -> None:
+            padded = tokens + [0] * widest
+            for first in range(0, len(tokens), widest):
+                self._poll()
+                rows = [padded[first : first + widest], range(first, first + widest)]
+                inputs.copy_(torch.tensor(rows), non_blocking=True)
+                read_by[next((width for width in widths if first + width >= len(tokens)), widest)]()
+
+        return skim
 
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self._decoder.alignment_queries(tokens, positions)
 
     def alignment_keys(self, positions: int) -> Tensor:
         return self._decoder.alignment_keys().cpu()[:, self._padding.places[:positions]]
-
-    def _skim(self, width: int) -> None:
-        tokens, positions = self._skimmed[:, :width]
-        self._decoder.read(tokens[None], positions)
 
     def _encode(self, live: int) -> None:
         features = self._features(self._samples[: live * POSITION_SAMPLES])

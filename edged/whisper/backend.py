@@ -1,5 +1,6 @@
 """What the decoding loop needs from a back end."""
 
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from torch import Tensor
@@ -10,6 +11,12 @@ from edged.whisper.runner import Runner
 
 MOST_SKIMMED = 128
 """A whole number of passes on any back end. A longer prompt is no help."""
+
+Skim = Callable[[list[int]], None]
+"""Feeds slot 0 up to `MOST_SKIMMED` tokens from position 0, quickly and with no logits.
+
+The next `feed` is at position 0, or follows them.
+"""
 
 
 class Backend(Protocol):
@@ -36,11 +43,8 @@ class Backend(Protocol):
         What was fed before at these or later positions is forgotten.
         """
 
-    def skim(self, tokens: list[int]) -> None:
-        """Feed slot 0 up to `MOST_SKIMMED` tokens from position 0, quickly and with no logits.
-
-        The next `feed` is at position 0, or follows them.
-        """
+    def skimmer(self) -> Skim:
+        """Called once, with the decoder's other captures, which are tuned on slot 0's audio."""
 
 
 @runtime_checkable

@@ -52,6 +52,7 @@ class GreedyDecoder:
         shapes = [(1, width) for width in reversed(backend.widths)]
         shapes += [(batch, 1) for batch in range(2, backend.slots + 1)]
         self._advance_by = {shape: captured(*shape) for shape in shapes}
+        self._skim = backend.skimmer()
 
     def decode(self, jobs: Sequence[Job]) -> list[Hypothesis]:
         """Job n's audio is in the back end's slot n."""
@@ -76,7 +77,7 @@ class GreedyDecoder:
     def decode_after(self, context: list[int], plain: Hypothesis) -> Hypothesis:
         """Slot 0's audio again, with the tokens `context` before the prompt of `plain`."""
         prompt = [*context, *plain.tokens[: plain.prompt_length]]
-        self._backend.skim(prompt[:-1])
+        self._skim(prompt[:-1])
         hypothesis = Hypothesis(prompt, len(prompt), plain.end_token, plain.audio_samples)
         self.resume(hypothesis, plain.text_tokens)
         return hypothesis

@@ -4,7 +4,10 @@ import pytest
 
 from edged.jobs import Context, Job
 from edged.whisper import context
+from edged.whisper.model import Decoder
+from edged.whisper.runner import Runner
 from tests.recordings import TEXTS, samples_of, words
+from tests.rigs.engines import cpu_backend
 from tests.rigs.sounds import fan
 
 ABOUT_ZORVANA = Context(
@@ -41,6 +44,16 @@ def test_what_was_said_before_is_not_heard_again(transcriber, monkeypatch, said)
     for name in TEXTS:
         assert words(heard(transcriber, name, context=before).text) == words(TEXTS[name])
     assert not transcriber.transcribe([Job(fan(3), voice=0.8, context=before)])[0].text
+
+
+def test_no_decoding_is_captured_before_the_tuner_can_give_it_typical_audio(site, monkeypatch):
+    reads = []
+    monkeypatch.setattr(Runner, "capture", lambda _, work: work() or work)
+    monkeypatch.setattr(Decoder, "read", lambda _, tokens, positions: reads.append(len(positions)))
+    backend = cpu_backend(replace(site, plan=replace(site.plan, buckets=(192,))), (1, 4))
+    assert reads == []
+    backend.skimmer()
+    assert reads == [4, 1]
 
 
 def test_a_second_decoding_that_strays_is_set_aside(transcriber, monkeypatch):

@@ -11,7 +11,7 @@ from edged.backends.trtllm.bindings import decoder_bindings, encoder_bindings, s
 from edged.backends.trtllm.session import CheckedSession
 from edged.engine.manifest import Site
 from edged.jobs import MAX_JOB_SAMPLES, Samples
-from edged.whisper.backend import MOST_SKIMMED
+from edged.whisper.backend import MOST_SKIMMED, Skim
 from edged.whisper.dimensions import AUDIO_POSITIONS, TEXT_POSITIONS
 from edged.whisper.features import LogMel
 from edged.whisper.ops import Ops
@@ -60,6 +60,9 @@ class TrtllmBackend:
             )
         self._decode(tokens, position)
         return self._text.outputs["logits"][None]
+
+    def skimmer(self) -> Skim:
+        return self.skim
 
     def skim(self, tokens: list[int]) -> None:
         if not 0 < len(tokens) <= MOST_SKIMMED:
