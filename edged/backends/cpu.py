@@ -112,7 +112,9 @@ class CpuOps(Ops):
             return super().linear(matrix, few_rows)
         bias, packed = matrix.bias, _pack(matrix.weight, matrix.scale)
         multiply = _multiply_twice if few_rows else _multiply
-        is_watched = not few_rows and min(matrix.weight.shape) > _WIDEST_IN_ONE_PASS
+        outputs, inputs = matrix.weight.shape
+        # No product that widens its input is added to a residual.
+        is_watched = not few_rows and _WIDEST_IN_ONE_PASS < outputs <= inputs
         error = _rounding_error(matrix) if is_watched else 0.0
 
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
@@ -121,7 +123,7 @@ class CpuOps(Ops):
             scale = torch.maximum(x.amax(dim=1), x.amin(dim=1).neg_()).clamp_(min=1e-12)[:, None]
             if is_watched and residual is not None:
                 twice = error * scale[:, 0] > _MOST_ROUNDING_ERROR * residual.norm(dim=1)
-                product = _multiply_some_twice(x, scale, packed, twice, len(bias))
+                product = _multiply_some_twice(x, scale, packed, twice, outputs)
             else:
                 product = multiply(x, scale, packed)
             return finish(torch.addcmul(bias, product, scale, out=product), gelu, residual)

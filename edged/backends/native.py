@@ -8,7 +8,7 @@ from torch import Tensor
 
 from edged.engine.manifest import Site
 from edged.jobs import MAX_JOB_SAMPLES, Samples
-from edged.whisper.backend import Skim
+from edged.whisper.backend import Skim, width_for
 from edged.whisper.dimensions import AUDIO_POSITIONS, POSITION_SAMPLES
 from edged.whisper.features import LogMel
 from edged.whisper.model import Decoder, Encoder
@@ -72,7 +72,7 @@ class NativeBackend:
                 self._poll()
                 rows = [padded[first : first + widest], range(first, first + widest)]
                 inputs.copy_(torch.tensor(rows), non_blocking=True)
-                read_by[next((width for width in widths if first + width >= len(tokens)), widest)]()
+                read_by[width_for(len(tokens) - first, widths)]()
 
         return skim
 

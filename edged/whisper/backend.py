@@ -19,6 +19,11 @@ The next `feed` is at position 0, or follows them.
 """
 
 
+def width_for(count: int, widths: tuple[int, ...]) -> int:
+    """The least of `widths` that holds so many tokens, or else the greatest."""
+    return next((width for width in widths if width >= count), widths[-1])
+
+
 class Backend(Protocol):
     runner: Runner
     ops: Ops

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import torch
 
 from edged.jobs import Job
-from edged.whisper.backend import Backend
+from edged.whisper.backend import Backend, width_for
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.whisper.hypothesis import Hypothesis
 from edged.whisper.lexicon import Lexicon, Task
@@ -127,7 +127,7 @@ class GreedyDecoder:
         self._record[0, first : first + len(tokens), 0].copy_(
             torch.tensor(tokens, dtype=torch.float32), non_blocking=True
         )
-        return next(width for width in self._backend.widths if width >= len(tokens))
+        return width_for(len(tokens), self._backend.widths)
 
     def _continue(self, hypotheses: list[Hypothesis]) -> None:
         """One token a step, for all slots together, up to the last that is unfinished."""

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edged.whisper.backend import Aligner, Backend
+from edged.whisper.backend import Aligner, Backend, width_for
 from edged.whisper.dimensions import TEXT_POSITIONS
 from edged.words import shared_length
 
@@ -88,7 +88,7 @@ class Reader:
         rows = []
         while done < end:
             self._poll()
-            width = next((width for width in widths if width >= end - done), widths[-1])
+            width = width_for(end - done, widths)
             start = min(done, TEXT_POSITIONS - width)
             places = range(start, start + width)
             inputs = [[padded[at] for at in places], places, [padded[at + 1] for at in places]]

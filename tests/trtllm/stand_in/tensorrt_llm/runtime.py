@@ -71,10 +71,10 @@ class Session:
         for name, tensor in (inputs | outputs).items():
             assert torch_dtype_to_trt(tensor.dtype) == self.engine.dtypes[name], name
             assert tensor.is_contiguous() and tensor.data_ptr(), name
-            # The engine reads the start of a buffer, which is only right along its first long axis.
             shape, held = shapes[name], list(tensor.shape)
-            assert shape == held or (shape[0] == held[0] == 1 and shape[2:] == held[2:]), name
-            assert math.prod(shape) <= tensor.numel(), name
+            if name in ("input_ids", "position_ids"):  # A step reads only their start.
+                held[1] = min(held[1], shape[1])
+            assert math.prod(shape) == 0 or held == shape, name
         if "input_features" in inputs:
             assert inputs["input_lengths"].tolist() == [1500], "input_lengths"
             outputs["encoder_output"][0] = self.model.encode(inputs["input_features"][0])
