@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from edged.audio.clock import CaptureClock
 from edged.audio.devices import Device, busy, choose, explain_missing, plan_channels
 from edged.audio.messages import FRAME, Audio, InputError, Opened
 from edged.audio.resample import Resampler
@@ -73,28 +74,28 @@ def record(source: SourceSettings, pace: Callable[[], int]) -> Iterator[Opened |
             f"{device.name} will not open ({first_line(error)}). Re-plug it, or set `rate`.",
         ) from None
     try:
+        clock = CaptureClock(time.monotonic())
         stream.start()
         yield Opened(f"{device.label}, {rate} Hz, {channels} ch")
-        yield from _read(stream, rate, channel, pace)
+        yield from _read(stream, rate, channel, pace, clock)
     except portaudio.PortAudioError:
         raise InputError("unplugged", f"{device.name} went away. Plug it in again.") from None
     finally:
         stream.close()
 
 
-def _read(stream: Any, rate: int, channel: int | None, pace: Callable[[], int]) -> Iterator[Audio]:
+def _read(
+    stream: Any, rate: int, channel: int | None, pace: Callable[[], int], clock: CaptureClock
+) -> Iterator[Audio]:
     resampler = Resampler(rate, channel)
     resampler.feed(np.zeros((round(_HEAD_START_SECONDS * rate), stream.channels), np.float32))
-    overflowed, heard_at = False, time.monotonic()
+    overflowed = False
     while True:
         block, dropped = stream.read(pace() * _BLOCKS_A_FRAME * stream.blocksize)
-        overflowed |= dropped
-        now, unread = time.monotonic(), stream.read_available
-        # With a frame or more unread, a sound server may hold any amount behind it. The block is
-        # then dated by its length, so that what was said before an unmute is not taken for new.
-        is_behind = unread >= _BLOCKS_A_FRAME * stream.blocksize and not dropped
-        newest = now - unread / rate
-        heard_at = min(newest, heard_at + len(block) / rate) if is_behind else newest
+        seconds, at_latest = len(block) / rate, time.monotonic() - stream.read_available / rate
+        if dropped:
+            overflowed, clock = True, CaptureClock(at_latest - seconds)
+        heard_at = clock.date(seconds, at_latest)
         if resampled := resampler.feed(block):
             yield Audio(np.concatenate(resampled), heard_at, overflowed)
             overflowed = False
