@@ -1,9 +1,14 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
 from edged.engine.machine import find_gpu
+
+# Users of a hub mirror may have set this to years, which httpcore2 cannot wait for. No test
+# lasts longer than this anyway.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"
 
 
 @pytest.fixture(scope="session")

@@ -22,8 +22,10 @@ class Terminal:
         env = {name: value for name, value in env.items() if name not in ("COLUMNS", "LINES")}
         # pyte emulates the Linux console.
         env |= {"TERM": "linux", "LC_ALL": "C.UTF-8"}
+        # Tests that a script runs in the background inherit an ignored SIGINT.
+        command = ["setsid", "--ctty", "env", "--default-signal=INT", *command]
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *command], env=env, stdin=device, stdout=device, stderr=device
+            command, env=env, stdin=device, stdout=device, stderr=device
         )
         self._device = device
 
