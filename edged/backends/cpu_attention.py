@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edged.whisper.dimensions import AUDIO_POSITIONS, HEAD_SIZE
-from edged.whisper.ops import Ops, audio_log_weights, join_heads, mix
+from edged.whisper.ops import Ops, audio_log_weights, join_heads, join_memories
 
 # Keys are read this many positions at a time. It divides the window.
 _BLOCK = 100
@@ -23,15 +23,6 @@ def _weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     """
     rows, weights = (x.flatten(0, -2) for x in torch.broadcast_tensors(rows, weights.half()))
     return functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
-
-
-def _joined(memories: list[Tensor], dtype: torch.dtype) -> Tensor:
-    """End to end. `torch.cat` would copy twice where it converts."""
-    lengths = [memory.shape[3] for memory in memories]
-    joined = torch.empty(*memories[0].shape[:3], sum(lengths), HEAD_SIZE, dtype=dtype)
-    for place, memory in zip(joined.split(lengths, dim=3), memories, strict=True):
-        place.copy_(memory)
-    return joined
 
 
 @lru_cache(1)
@@ -56,10 +47,10 @@ class X86Attention(Ops):
         return audio[0].view(*audio.shape[1:3], HEAD_SIZE, AUDIO_POSITIONS).mT
 
     def attend(self, query: Tensor, memory: Tensor, cached: Tensor | None = None) -> Tensor:
-        parts = [memory] if cached is None else [memory, cached]
         if not _HAS_BFLOAT16:
-            return mix(query, memory if cached is None else _joined(parts, torch.float32))
-        keys, values = _joined(parts, torch.bfloat16).flatten(1, 2)
+            return super().attend(query, memory, cached)
+        parts = [memory] if cached is None else [memory, cached]
+        keys, values = join_memories(parts, torch.bfloat16).flatten(1, 2)
         # PyTorch's fused kernel is no quicker in bfloat16. Head by head, the scores stay small.
         heads = zip((query * _SCALE).bfloat16().flatten(0, 1), keys, values, strict=True)
         mixed = torch.stack([(q @ k.T).softmax(dim=1) @ v for q, k, v in heads])

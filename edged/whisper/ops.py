@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edged.whisper.dimensions import AUDIO_POSITIONS, POOL, POOLS
+from edged.whisper.dimensions import AUDIO_POSITIONS, HEAD_SIZE, POOL, POOLS
 from edged.whisper.weights import Matrix
 
 NORM_EPSILON = 1e-5
@@ -68,7 +68,7 @@ class Ops:
 
         `memory` is keys and values, [2, batch, heads, length, 64], and `cached` is more of them.
         """
-        return mix(query, memory if cached is None else torch.cat([memory, cached], dim=3))
+        return mix(query, memory if cached is None else join_memories([memory, cached], self.dtype))
 
     def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
         """Each utterance's `audio` holds `live` [batch] keys and values, then the pooled ones."""
@@ -96,6 +96,15 @@ class Ops:
 
 def mix(query: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
     return join_heads(functional.scaled_dot_product_attention(query, memory[0], memory[1], mask))
+
+
+def join_memories(memories: list[Tensor], dtype: torch.dtype) -> Tensor:
+    """End to end. `torch.cat` would copy twice where it converts."""
+    lengths = [memory.shape[3] for memory in memories]
+    joined = memories[0].new_empty(*memories[0].shape[:3], sum(lengths), HEAD_SIZE, dtype=dtype)
+    for place, memory in zip(joined.split(lengths, dim=3), memories, strict=True):
+        place.copy_(memory)
+    return joined
 
 
 def join_heads(mixed: Tensor) -> Tensor:
