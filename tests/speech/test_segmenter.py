@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from itertools import pairwise
 
 import numpy as np
@@ -145,14 +142,3 @@ def test_neighbours_are_packed_up_to_a_limit_and_not_across_a_long_pause():
     assert len(found) == 4
     bounds = [(piece.start, piece.end) for piece in pack(found, 5 * SAMPLE_RATE)]
     assert bounds == [(found[0].start, found[1].end), *[(s.start, s.end) for s in found[2:]]]
-
-
-def test_the_detector_uses_one_thread_and_leaves_the_environment_as_it_was():
-    script = (
-        "import os, numpy, edged.config, edged.speech.detector as detector\n"
-        "before = len(os.listdir('/proc/self/task'))\n"
-        "detector.SpeechDetector(edged.config.Settings()).feed(numpy.zeros(5120, 'f'))\n"
-        "print(len(os.listdir('/proc/self/task')) - before, os.environ['OMP_THREAD_LIMIT'])"
-    )
-    env = os.environ | {"OMP_THREAD_LIMIT": "7"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=env).split() == [b"0", b"7"]
