@@ -62,7 +62,7 @@ class NativeBackend:
 
         def read(width: int) -> None:
             tokens, positions = inputs[:, :width]
-            self._decoder.read(tokens[None], positions)
+            self._decoder.skim(tokens[None], positions)
 
         read_by = {width: self.runner.capture(partial(read, width)) for width in reversed(widths)}
 

@@ -97,12 +97,15 @@ class _DecoderLayer(_Layer):
         self._ops.audio_keys(audio)[:, :, places] = memory[0]
         audio[1, :, :, places] = memory[1]
 
+    def attend_text(self, x: Tensor, positions: Tensor, text: Tensor) -> Tensor:
+        return self._ops.attend_text(*self._project(x, text.shape[1]), text, positions)
+
     def __call__(
         self, x: Tensor, positions: Tensor, text: Tensor, audio: Tensor, live: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The output, and the queries that were put to the audio."""
         batch = text.shape[1]
-        x = self._out(self._ops.attend_text(*self._project(x, batch), text, positions), residual=x)
+        x = self._out(self.attend_text(x, positions, text), residual=x)
         query = _split_heads(self._cross_q(self._cross_norm(x)), batch, self._heads)[0]
         mixed = self._ops.attend_audio(query, audio, live)
         return self._mlp(self._cross_out(mixed, residual=x)), query
@@ -173,23 +176,30 @@ class Decoder(_Block):
 
     def __call__(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """`tokens` [batch, n] at `positions` [n], to logits [batch, n, vocabulary]."""
-        x, _ = self.read(tokens, positions)
+        x, _ = self._read(tokens, positions, self._layers)
         return self._logits(self._final_norm(x)).view(*tokens.shape, -1)
 
     def alignment_queries(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        _, queries = self.read(tokens, positions)
+        _, queries = self._read(tokens, positions, self._layers)
         return torch.stack([queries[layer][0, head] for layer, head in self._alignment_heads], 1)
 
     def alignment_keys(self) -> Tensor:
         keys = [self._ops.audio_keys(audio)[0] for audio in self._audio]
         return torch.stack([keys[layer][head] for layer, head in self._alignment_heads])
 
-    def read(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def skim(self, tokens: Tensor, positions: Tensor) -> None:
+        """Only as much as later tokens need: each layer's keys and values."""
+        x, _ = self._read(tokens, positions, self._layers[:-1])
+        self._layers[-1].attend_text(x, positions, self._text[-1, :, : len(tokens)])
+
+    def _read(
+        self, tokens: Tensor, positions: Tensor, layers: list[_DecoderLayer]
+    ) -> tuple[Tensor, list[Tensor]]:
         """The last layer's output, and the queries that each layer put to the audio."""
         batch, queries = len(tokens), []
         x = self._ops.embed(self._embedding, tokens, self._positions, positions)
         caches = zip(self._text[:, :, :batch], self._audio[:, :, :batch], strict=True)
-        for layer, (text, audio) in zip(self._layers, caches, strict=True):
+        for layer, (text, audio) in zip(layers, caches, strict=False):
             x, query = layer(x, positions, text, audio, self._live[:batch])
             queries.append(query)
         return x, queries

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from edged.jobs import Context, Job
 from edged.whisper import context
@@ -46,10 +47,20 @@ def test_what_was_said_before_is_not_heard_again(transcriber, monkeypatch, said)
     assert not transcriber.transcribe([Job(fan(3), voice=0.8, context=before)])[0].text
 
 
+def test_skimming_leaves_the_decoder_as_feeding_would(transcriber):
+    backend, tokens = transcriber.backend, transcriber.lexicon.tokens_of(ABOUT_ZORVANA.text)
+    backend.encode(samples_of("name"), 0, full_window=False)
+    fed, positions = torch.tensor([tokens]), torch.arange(len(tokens))
+    expected = backend.feed(fed, positions)[0, -1]
+    backend.feed(fed.flip(1), positions)
+    backend.skimmer()(tokens[:-1])
+    assert torch.allclose(backend.feed(fed[:, -1:], positions[-1:])[0, 0], expected, atol=0.05)
+
+
 def test_no_decoding_is_captured_before_the_tuner_can_give_it_typical_audio(site, monkeypatch):
     reads = []
     monkeypatch.setattr(Runner, "capture", lambda _, work: work() or work)
-    monkeypatch.setattr(Decoder, "read", lambda _, tokens, positions: reads.append(len(positions)))
+    monkeypatch.setattr(Decoder, "skim", lambda _, tokens, positions: reads.append(len(positions)))
     backend = cpu_backend(replace(site, plan=replace(site.plan, buckets=(192,))), (1, 4))
     assert reads == []
     backend.skimmer()
