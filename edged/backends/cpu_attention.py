@@ -13,6 +13,8 @@ from edged.whisper.ops import Ops, audio_log_weights, join_heads, join_memories
 # Keys are read this many positions at a time. It divides the window.
 _BLOCK = 100
 _SCALE = HEAD_SIZE**-0.5
+# From this many tokens, it pays to convert the audio's keys and values to float32 first.
+_MANY_TOKENS = 6
 _HAS_BFLOAT16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
 
 
@@ -23,6 +25,11 @@ def _weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     """
     rows, weights = (x.flatten(0, -2) for x in torch.broadcast_tensors(rows, weights.half()))
     return functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
+
+
+def _product(weights: Tensor, table: Tensor) -> Tensor:
+    """Rounded as `_weighted_sums` is, so that a draft is verified as it would be decoded."""
+    return (weights.half().float() @ table.float()).half()
 
 
 @lru_cache(1)
@@ -58,7 +65,14 @@ class X86Attention(Ops):
 
     def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
         log_weights, blocks, positions = _layout(tuple(live.tolist()), query.shape[1])
-        scores = _weighted_sums(audio[0].view(-1, _BLOCK), blocks, query[:, :, :, None] * _SCALE)
+        query, length = query * _SCALE, log_weights.shape[3]
+        if is_many := query.shape[2] >= _MANY_TOKENS:
+            scores = _product(query, self.audio_keys(audio).mT[..., :length])
+        else:
+            scores = _weighted_sums(audio[0].view(-1, _BLOCK), blocks, query[:, :, :, None])
         shares = (scores.view(*query.shape[:3], -1) + log_weights).softmax(dim=3)
-        mixed = _weighted_sums(audio[1].view(-1, HEAD_SIZE), positions, shares)
+        if is_many:
+            mixed = _product(shares, audio[1, :, :, :length])
+        else:
+            mixed = _weighted_sums(audio[1].view(-1, HEAD_SIZE), positions, shares)
         return join_heads(mixed.view(query.shape)).float()

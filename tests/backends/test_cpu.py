@@ -76,7 +76,8 @@ def test_the_encoders_attention_matches_float32(monkeypatch, has_bfloat16, cache
 
 
 @pytest.mark.parametrize(
-    ("live", "tokens"), [([192], 1), ([1500], 5), ([1408, 192, 1500], 1), ([208, 320], 1)]
+    ("live", "tokens"),
+    [([192], 1), ([1500], 5), ([1408, 192, 1500], 1), ([208, 320], 1), ([200], 40), ([1500], 6)],
 )
 def test_the_decoders_attention_matches_float32(live, tokens):
     torch.manual_seed(0)
@@ -87,3 +88,12 @@ def test_the_decoders_attention_matches_float32(live, tokens):
     ops.audio_keys(stored).copy_(audio[0])
     result = ops.attend_audio(query, stored, torch.tensor(live))
     assert error_of(result, CpuOps().attend_audio(query, audio, torch.tensor(live))) < 0.003
+
+
+def test_a_draft_attends_to_the_audio_as_its_tokens_would_one_by_one():
+    torch.manual_seed(0)
+    query, audio = torch.randn(1, 3, 40, 64) * 2, torch.randn(2, 1, 3, 1500, 64).half()
+    ops, live = X86Ops(), torch.tensor([376])
+    singly = torch.cat([ops.attend_audio(token, audio, live) for token in query.split(1, dim=2)])
+    # Without the same rounding it is 0.001.
+    assert error_of(ops.attend_audio(query, audio, live), singly) < 0.0002
