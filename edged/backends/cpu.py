@@ -29,6 +29,7 @@ _M_MMAP_THRESHOLD = -3
 
 # Seven bits, which no processor's sums saturate with.
 _LOWEST, _HIGHEST = -64, 63
+_FINE_STEPS = 2 * _HIGHEST
 # In wider models, which are deeper too, rounding errors pile up in the residual stream.
 _WIDEST_IN_ONE_PASS = 1024
 _MOST_ROUNDING_ERROR = 0.0025  # As a share of the residual that it is added to.
@@ -58,9 +59,9 @@ def _eight_bits_saturate() -> bool:
     return bool(product.min() < 0.99 * size * largest)
 
 
-def _multiply(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Tensor:
-    """The product of `x / scale`, which lies between -1 and 1, to 8 bits or else 7."""
-    return _product(x / scale, packed, seven_bits=_eight_bits_saturate())
+def _multiply(x: Tensor, step: Tensor, packed: torch.ScriptObject) -> Tensor:
+    """The product of `x / step`, which lies within `_HIGHEST` of zero, to 8 bits or else 7."""
+    return _product(x / step, packed, seven_bits=_eight_bits_saturate())
 
 
 @cache
@@ -69,37 +70,36 @@ def _range_row(width: int) -> Tensor:
     return torch.linspace(_LOWEST, _HIGHEST, width)[None]
 
 
-def _multiply_twice(x: Tensor, scale: Tensor, packed: torch.ScriptObject) -> Tensor:
-    """The same to 14 bits: a second row carries the first's error.
+def _multiply_twice(
+    x: Tensor, step: Tensor, packed: torch.ScriptObject, chosen: Tensor | None = None
+) -> Tensor:
+    """The same to 14 bits, in all rows or the `chosen`: a second row carries the first's error.
 
     A few rows cost little, since the time goes on reading the weights. It also makes each row
     independent of the others, so that a draft is verified exactly as it would be decoded.
     """
     rows, width = x.shape
-    levels = x.new_empty(2 * rows + 1, width)
-    coarse, fine, span = levels.split([rows, rows, 1])
-    torch.round(torch.mul(x, _HIGHEST / scale, out=fine), out=coarse)
-    fine.sub_(coarse).mul_(2 * _HIGHEST)
+    sizes = [rows, rows if chosen is None else len(chosen), 1]
+    levels = x.new_empty(sum(sizes), width)
+    coarse, fine, span = levels.split_with_sizes(sizes)
+    if chosen is None:
+        torch.round(torch.div(x, step, out=fine), out=coarse)
+        fine.sub_(coarse)
+    else:
+        torch.index_select(torch.div(x, step, out=coarse), 0, chosen, out=fine)
+        fine.sub_(coarse.round_().index_select(0, chosen))
+    fine.mul_(_FINE_STEPS)
     span.copy_(_range_row(width))
-    both = _product(levels, packed, seven_bits=True)
-    return both[:rows].add_(both[rows:-1], alpha=1 / (2 * _HIGHEST)).div_(_HIGHEST)
-
-
-def _multiply_some_twice(
-    x: Tensor, scale: Tensor, packed: torch.ScriptObject, twice: Tensor, outputs: int
-) -> Tensor:
-    """`twice` marks the rows that need 14 bits."""
-    product = x.new_empty(len(x), outputs)
-    for multiply, chosen in (_multiply, ~twice), (_multiply_twice, twice):
-        if len(rows := chosen.nonzero()[:, 0]):
-            product.index_copy_(0, rows, multiply(x.index_select(0, rows), scale[rows], packed))
-    return product
+    product, errors, _ = _product(levels, packed, seven_bits=True).split_with_sizes(sizes)
+    if chosen is None:
+        return product.add_(errors, alpha=1 / _FINE_STEPS)
+    return product.index_add_(0, chosen, errors, alpha=1 / _FINE_STEPS)
 
 
 def _rounding_error(matrix: Matrix) -> float:
-    """The length of the error in one row's product, for each unit of that row's scale."""
+    """The length of the error in one row's product, for a step of 1."""
     # An error that is even over a step has a deviation of 1 / sqrt(12) steps.
-    return float(matrix.dequantised(torch.float32).norm()) / (_HIGHEST * math.sqrt(12))
+    return float(matrix.dequantised(torch.float32).norm()) / math.sqrt(12)
 
 
 class CpuOps(Ops):
@@ -120,13 +120,13 @@ class CpuOps(Ops):
         def apply(x: Tensor, gelu: bool = False, residual: Tensor | None = None) -> Tensor:
             # The product quantises its whole input to one scale. Scaling each row first keeps one
             # loud row from drowning the rest.
-            scale = torch.maximum(x.amax(dim=1), x.amin(dim=1).neg_()).clamp_(min=1e-12)[:, None]
+            step = x.abs().amax(dim=1, keepdim=True).div_(_HIGHEST).clamp_(min=1e-12)
             if is_watched and residual is not None:
-                twice = error * scale[:, 0] > _MOST_ROUNDING_ERROR * residual.norm(dim=1)
-                product = _multiply_some_twice(x, scale, packed, twice, outputs)
+                is_coarse = error * step[:, 0] > _MOST_ROUNDING_ERROR * residual.norm(dim=1)
+                product = _multiply_twice(x, step, packed, is_coarse.nonzero()[:, 0])
             else:
-                product = multiply(x, scale, packed)
-            return finish(torch.addcmul(bias, product, scale, out=product), gelu, residual)
+                product = multiply(x, step, packed)
+            return finish(torch.addcmul(bias, product, step, out=product), gelu, residual)
 
         return apply
 
