@@ -66,13 +66,14 @@ class X86Attention(Ops):
     def attend_audio(self, query: Tensor, audio: Tensor, live: Tensor) -> Tensor:
         log_weights, blocks, positions = _layout(tuple(live.tolist()), query.shape[1])
         query, length = query * _SCALE, log_weights.shape[3]
-        if is_many := query.shape[2] >= _MANY_TOKENS:
+
+        def shares(scores: Tensor) -> Tensor:
+            return (scores.view(*query.shape[:3], -1) + log_weights).softmax(dim=3)
+
+        if query.shape[2] >= _MANY_TOKENS:
             scores = _product(query, self.audio_keys(audio).mT[..., :length])
+            mixed = _product(shares(scores), audio[1, :, :, :length])
         else:
             scores = _weighted_sums(audio[0].view(-1, _BLOCK), blocks, query[:, :, :, None])
-        shares = (scores.view(*query.shape[:3], -1) + log_weights).softmax(dim=3)
-        if is_many:
-            mixed = _product(shares, audio[1, :, :, :length])
-        else:
-            mixed = _weighted_sums(audio[1].view(-1, HEAD_SIZE), positions, shares)
+            mixed = _weighted_sums(audio[1].view(-1, HEAD_SIZE), positions, shares(scores))
         return join_heads(mixed.view(query.shape)).float()
