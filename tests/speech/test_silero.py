@@ -4,9 +4,10 @@ import sys
 
 LISTEN = """
 import os, numpy
-from edged.speech.silero import Silero
+from edged.config import Settings
+from edged.speech.detector import SpeechDetector
 before = len(os.listdir('/proc/self/task'))
-Silero().probability(numpy.zeros(512, 'f'))
+SpeechDetector(Settings()).feed(numpy.zeros(5120, 'f'))
 print(len(os.listdir('/proc/self/task')) - before, os.environ['OMP_THREAD_LIMIT'])
 """
 
