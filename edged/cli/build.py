@@ -54,6 +54,8 @@ def build(
                 _print_plan(builder, selection, module, json)
             else:
                 _build_each(builder, selection, json)
+    except BrokenPipeError:
+        raise  # Our output's reader has left, which typer ends quietly on.
     except OSError as error:
         raise EdgedError(explain(error)) from None
 

@@ -23,6 +23,13 @@ def edged_plan(*options):
     return result.returncode, json.loads(result.stdout)
 
 
+def test_a_reader_that_leaves_early_is_not_called_an_engine_failure():
+    command = [sys.executable, "-u", "-m", "edged", "build", "--plan", "--module", "orin-nano-8gb"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_a_shrinking_budget_gives_up_batch_then_buckets_then_the_padding_cache():
     choices = list(plans("cuda", TURBO))
     assert all(first.total_mib > second.total_mib for first, second in pairwise(choices))
