@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 _LENGTH = struct.Struct("<I")
 _PR_SET_PDEATHSIG = 1
+# Aligning a tensor leaves a sliver on each side of it. If malloc caches those, freed tensors never
+# merge, and the heap grows to several times what is in use. Only a new process reads this.
+_MALLOC_TUNABLES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 
 
 def spawn(module: str, stderr: int | None = None) -> tuple[subprocess.Popen[bytes], socket.socket]:
@@ -33,6 +36,7 @@ def spawn(module: str, stderr: int | None = None) -> tuple[subprocess.Popen[byte
     Linux kills the child when the calling *thread* ends, so call this from one that lasts.
     """
     ours, theirs = socket.socketpair()
+    tunables = ":".join(filter(None, [_MALLOC_TUNABLES, os.environ.get("GLIBC_TUNABLES")]))
     with theirs:
         child = subprocess.Popen(
             [sys.executable, "-m", module, str(theirs.fileno()), str(os.getpid())],
@@ -43,6 +47,7 @@ def spawn(module: str, stderr: int | None = None) -> tuple[subprocess.Popen[byte
             stderr=stderr,
             # Keeps the user's working folder off the child's import path.
             cwd="/",
+            env=os.environ | {"GLIBC_TUNABLES": tunables},
         )
     return child, ours
 

@@ -70,29 +70,43 @@ def _range_row(width: int) -> Tensor:
     return torch.linspace(_LOWEST, _HIGHEST, width)[None]
 
 
-def _multiply_twice(
-    x: Tensor, step: Tensor, packed: torch.ScriptObject, chosen: Tensor | None = None
-) -> Tensor:
-    """The same to 14 bits, in all rows or the `chosen`: a second row carries the first's error.
+class _Levels:
+    """Room for one product's input: the rows of `x` in whole steps, and some rows' errors."""
+
+    def __init__(self, x: Tensor, errors: int) -> None:
+        rows, width = x.shape
+        self._sizes = [rows, errors, 1]
+        self._all = x.new_empty(sum(self._sizes), width)
+        self.coarse, self.errors, span = self._all.split_with_sizes(self._sizes)
+        span.copy_(_range_row(width))
+
+    def multiply(self, packed: torch.ScriptObject) -> tuple[Tensor, ...]:
+        """The rows' product, and `_FINE_STEPS` times the errors'."""
+        self.errors.mul_(_FINE_STEPS)
+        return _product(self._all, packed, seven_bits=True).split_with_sizes(self._sizes)[:2]
+
+
+def _multiply_twice(x: Tensor, step: Tensor, packed: torch.ScriptObject) -> Tensor:
+    """The same to 14 bits: a second row carries the first's error.
 
     A few rows cost little, since the time goes on reading the weights. It also makes each row
     independent of the others, so that a draft is verified exactly as it would be decoded.
     """
-    rows, width = x.shape
-    sizes = [rows, rows if chosen is None else len(chosen), 1]
-    levels = x.new_empty(sum(sizes), width)
-    coarse, fine, span = levels.split_with_sizes(sizes)
-    if chosen is None:
-        torch.round(torch.div(x, step, out=fine), out=coarse)
-        fine.sub_(coarse)
-    else:
-        torch.index_select(torch.div(x, step, out=coarse), 0, chosen, out=fine)
-        fine.sub_(coarse.round_().index_select(0, chosen))
-    fine.mul_(_FINE_STEPS)
-    span.copy_(_range_row(width))
-    product, errors, _ = _product(levels, packed, seven_bits=True).split_with_sizes(sizes)
-    if chosen is None:
-        return product.add_(errors, alpha=1 / _FINE_STEPS)
+    levels = _Levels(x, len(x))
+    torch.round(torch.div(x, step, out=levels.errors), out=levels.coarse)
+    levels.errors.sub_(levels.coarse)
+    product, errors = levels.multiply(packed)
+    return product.add_(errors, alpha=1 / _FINE_STEPS)
+
+
+def _multiply_some_twice(
+    x: Tensor, step: Tensor, packed: torch.ScriptObject, chosen: Tensor
+) -> Tensor:
+    """To 14 bits in the `chosen` rows, and to 7 in the rest."""
+    levels = _Levels(x, len(chosen))
+    torch.index_select(torch.div(x, step, out=levels.coarse), 0, chosen, out=levels.errors)
+    levels.errors.sub_(levels.coarse.round_().index_select(0, chosen))
+    product, errors = levels.multiply(packed)
     return product.index_add_(0, chosen, errors, alpha=1 / _FINE_STEPS)
 
 
@@ -123,7 +137,7 @@ class CpuOps(Ops):
             step = x.abs().amax(dim=1, keepdim=True).div_(_HIGHEST).clamp_(min=1e-12)
             if is_watched and residual is not None:
                 is_coarse = error * step[:, 0] > _MOST_ROUNDING_ERROR * residual.norm(dim=1)
-                product = _multiply_twice(x, step, packed, is_coarse.nonzero()[:, 0])
+                product = _multiply_some_twice(x, step, packed, is_coarse.nonzero()[:, 0])
             else:
                 product = multiply(x, step, packed)
             return finish(torch.addcmul(bias, product, step, out=product), gelu, residual)
@@ -144,10 +158,11 @@ def prepare(site: Site, report: Callable[[Progress], None]) -> None:
 
 
 def load(site: Site, poll: Callable[[], None]) -> Backend:
-    ops = best_ops()
+    ops, libc = best_ops(), ctypes.CDLL(None)
+    # In the heap, the copies that packing makes would leave holes between the weights.
+    libc.mallopt(_M_MMAP_THRESHOLD, MIB // 8)
     backend = NativeBackend(site, ops, Runner(ops.device), WIDTHS, poll)
     # Keep the workspace between layers, instead of faulting each activation in afresh.
-    libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
     libc.mallopt(_M_TRIM_THRESHOLD, 256 * MIB)
     return backend

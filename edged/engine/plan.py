@@ -86,7 +86,8 @@ def _serving(
     row_bytes = dimensions.width * recipe.float_bytes
     decoder_rows = 2 * dimensions.decoder_layers * (AUDIO_POSITIONS + TEXT_POSITIONS)
     # The full window's activations at their widest, and a draft's logits with their masks.
-    workspace = 16 * AUDIO_POSITIONS * row_bytes + 2 * _WIDEST_DRAFT * dimensions.vocabulary * 4
+    workspace = recipe.activations * AUDIO_POSITIONS * row_bytes
+    workspace += 2 * _WIDEST_DRAFT * dimensions.vocabulary * 4
     graphs = len(buckets) * dimensions.encoder_layers * recipe.graph_kib_a_layer * 1024
     items = (
         _computed("weights", sum(weight_bytes(recipe, dimensions))),

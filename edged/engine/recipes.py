@@ -49,6 +49,8 @@ class BackendRecipe:
     """What building needs beyond the runtime and the computed items."""
     embedding_bytes: int = 1
     """For each value of the token embedding."""
+    activations: int = 16
+    """What a layer holds at once, in tensors of the model's width."""
     workspace: Cost | None = None
     """Given where another library lays out the activations, so that we cannot compute them."""
     builder_weight_copies: int = 0
