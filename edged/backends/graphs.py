@@ -1,10 +1,24 @@
 """Replays work as CUDA graphs."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
 from edged.whisper.runner import Runner, Work
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing a dead graph is a CUDA call that would spoil the capture in progress."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class GraphRunner(Runner):
@@ -22,7 +36,7 @@ class GraphRunner(Runner):
     def capture(self, work: Work) -> Work:
         work()  # Compiles kernels and plans FFTs, which a capture forbids.
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, torch.cuda.current_stream()):
+        with _no_collection(), torch.cuda.graph(graph, self._pool, torch.cuda.current_stream()):
             work()
         return graph.replay
 

@@ -1,13 +1,16 @@
 """The whole `cuda` back end, with real weights. These need a GPU."""
 
+import gc
 import os
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
+import torch
 
 from edged.backends import cuda
+from edged.backends.graphs import GraphRunner
 from edged.bench.engine import start_worker
 from edged.build.builder import Builder
 from edged.build.selection import select
@@ -48,6 +51,23 @@ def test_rival_readings_are_weighed_in_graphs_and_leave_the_next_job_alone(tmp_p
         first, partial, last = transcriber.transcribe([door, replace(door, partial=True), door])
         assert words(partial.text)[0] == "and"
         assert words(first.text) == words(last.text) == words(TEXTS["door"])
+
+
+def test_a_dead_graph_does_not_spoil_a_capture():
+    runner, count = GraphRunner(cuda.cuda_device()), torch.zeros(1, device="cuda")
+    held = [runner.capture(count.zero_)]
+
+    def work():
+        if torch.cuda.is_current_stream_capturing():
+            cycle = [held.pop()]
+            cycle.append(cycle)
+            del cycle
+            # Enough new objects to set off the collector.
+            held.extend([] for _ in range(500_000))
+        count.add_(1)
+
+    runner.capture(work)()
+    assert count.item() == 2 and gc.isenabled()
 
 
 def test_falls_back_to_pytorch_where_triton_has_no_compiler(tmp_path):
