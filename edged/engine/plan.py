@@ -61,11 +61,14 @@ def weight_bytes(recipe: BackendRecipe, dimensions: Dimensions) -> tuple[int, in
     # A scale and a bias for each row, and the norms, which come to about half as much again.
     vector_bytes = 3 * float_bytes
     square = width * (width + vector_bytes)
+    # A layer's last matrix has rows four times as long, which are close to whole blocks.
+    filler = -width % recipe.weight_block
     convolutions = 3 * (dimensions.mels + width)
-    encoder = 12 * dimensions.encoder_layers * square
+    encoder = dimensions.encoder_layers * (12 * square + 8 * width * filler)
     encoder += (convolutions + AUDIO_POSITIONS) * width * float_bytes
-    decoder = 16 * dimensions.decoder_layers * square + TEXT_POSITIONS * width * float_bytes
-    decoder += dimensions.vocabulary * (width * recipe.embedding_bytes + vector_bytes)
+    decoder = dimensions.decoder_layers * (16 * square + 12 * width * filler)
+    decoder += TEXT_POSITIONS * width * float_bytes
+    decoder += dimensions.vocabulary * (width * recipe.embedding_bytes + filler + vector_bytes)
     return encoder, decoder
 
 

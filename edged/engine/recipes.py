@@ -49,6 +49,8 @@ class BackendRecipe:
     """What building needs beyond the runtime and the computed items."""
     embedding_bytes: int = 1
     """For each value of the token embedding."""
+    weight_block: int = 1
+    """Packing pads each row of a matrix to a multiple of this."""
     activations: int = 16
     """What a layer holds at once, in tensors of the model's width."""
     workspace: Cost | None = None
